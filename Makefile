@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := $(shell find flopscope/native -type f)
+C_SOURCES := $(shell find flopscope tests examples benchmarks -path flopscope/lib -prune -o \
+	\( -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' \) -print)
+INSTALL := $(BIN)/pip install --quiet --config-settings=cmake.define.FLOPSCOPE_WERROR=ON --editable
+
+.PHONY: demo test test-long lint format clean
+
+demo: .venv/installed
+	$(BIN)/flopscope run -o build/demo.json --backend software $(BIN)/python examples/solve.py
+
+test: lint
+	$(BIN)/pytest --numprocesses=2 -m 'not long'
+
+test-long: .venv/installed-dev
+	$(BIN)/pytest -m long
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
+
+format: .venv/installed-dev
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(C_SOURCES)
+
+clean:
+	rm -rf .venv build flopscope/lib flopscope/arch
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/pip
+	$(INSTALL) .
+	mkdir -p build
+	touch $@
+
+.venv/installed-dev: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	mkdir -p build
+	touch $@ .venv/installed

@@ -1,0 +1,1 @@
+"""A FLOPS profiler: native and normalised MFLOPS, with or without a PMU."""

@@ -1,0 +1,50 @@
+"""The interface between a measurement and whatever reads counters for it.
+
+Backends store what they read. They never normalise and never print.
+"""
+
+from dataclasses import dataclass
+
+from flopscope.profile import Profile, Sample
+
+
+@dataclass
+class Launch:
+    """The arguments of the execve that starts the program."""
+
+    executable: str
+    argv: list[str]
+    environment: dict[bytes, bytes]
+
+
+class Backend:
+    """One source of counts for one measurement.
+
+    A launch calls `prepare` and `started`; an attach calls `attach`. Then come any number of
+    `sample` and `fill` calls, `stop`, a last `sample` and `fill`, and `close`. A constructor,
+    `started` or `attach` raises BackendUnavailable, with the cause and the fix, if it cannot count.
+    """
+
+    name: str
+
+    def prepare(self, launch: Launch) -> None:
+        """Adjust how the program is started."""
+
+    def started(self, pid: int) -> None:
+        """The child exists, and is held before its exec until this returns."""
+
+    def attach(self, pid: int) -> None:
+        """Begin counting a process that is already running."""
+
+    def sample(self, sample: Sample) -> None:
+        """Put the running totals into `sample`. Cheap enough to call many times a second."""
+
+    def fill(self, profile: Profile) -> None:
+        """Put everything counted so far, with notes, into a profile that is new for each call."""
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        """Stop counting, and let go of whatever still runs."""
+
+    def close(self) -> None:
+        """Free what the backend holds, whether or not it ever counted."""

@@ -1,0 +1,1 @@
+"""The life of one measurement: launch, attach, regions and ranks."""

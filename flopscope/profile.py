@@ -1,0 +1,201 @@
+"""The stored record of one measurement: raw counts, and what is needed to give them meaning."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from flopscope.table_schema import Operation, Precision, Quality, Table, Width
+
+FORMAT = 1
+
+Timing = Literal["direct", "instrumented", "retimed"]
+
+
+class Record(Struct, kw_only=True, omit_defaults=True):
+    """Base of every stored type. Unknown values are None, never 0."""
+
+
+class Counts(Record, kw_only=True):
+    """What was read. Keys are a table's event names, or the keys of `Source.forms`."""
+
+    events: dict[str, int] = {}
+    # The share of the time that an event was counted, where it was less than all of it.
+    coverage: dict[str, float] = {}
+    # True where another tool has already divided `events` by `coverage`.
+    prescaled: bool = False
+    # Lanes that a mask switched off, and executions in which it switched off all of them.
+    idle_lanes: dict[str, int] = {}
+    idle_instructions: dict[str, int] = {}
+    bytes_loaded: int | None = None
+    bytes_stored: int | None = None
+
+
+class Form(Record, kw_only=True, frozen=True):
+    """One kind of instruction, as the software counter saw it."""
+
+    mnemonic: str
+    precision: Precision
+    width: Width
+    lanes: int
+
+
+class InstructionClass(Record, kw_only=True, frozen=True):
+    """What a mnemonic does. Classes of 0 FLOPs are kept because some chips' events count them."""
+
+    operation: Operation | Literal["minmax", "estimate"]
+    flops_per_lane: int
+    # A dot product of n lanes has n - 1 additions in each 128 bits.
+    fewer_per_128_bits: int = 0
+
+
+class Source(Record, kw_only=True):
+    """How one device was counted: by a table's events, or by instruction forms."""
+
+    backend: str
+    table: Table | None = None
+    forms: dict[str, Form] = {}
+    classes: dict[str, InstructionClass] = {}
+    # The best that the backend can claim; the table and the coverage may weaken it.
+    quality: Quality = "unavailable"
+    timing: Timing = "direct"
+    vector_bits: int | None = None
+
+
+class Machine(Record, kw_only=True):
+    host: str | None = None
+    cpu: str | None = None
+    isa: str | None = None
+    kernel: str | None = None
+    cores: int | None = None
+    clock_mhz: float | None = None
+    table: str | None = None
+
+
+class Job(Record, kw_only=True):
+    """This profile's place in a parallel job."""
+
+    id: str | None = None
+    rank: int
+    size: int | None = None
+
+
+class Thread(Record, kw_only=True):
+    """A `tid` of None holds what could not be told apart."""
+
+    tid: int | None
+    counts: Counts
+
+
+class Process(Record, kw_only=True):
+    """A `pid` of None holds what could not be told apart."""
+
+    pid: int | None
+    name: str | None = None
+    counts: Counts
+    threads: list[Thread] = []
+
+
+class Function(Record, kw_only=True):
+    """A function's own work, or a GPU kernel's."""
+
+    name: str
+    module: str
+    counts: Counts
+    file: str | None = None
+    line: int | None = None
+
+
+class Region(Record, kw_only=True):
+    """Every pass through one region of one process. Counts include the region's children."""
+
+    path: list[str]
+    pid: int | None = None
+    scope: Literal["process", "thread"] = "process"
+    calls: int
+    seconds: float | None
+    min_seconds: float | None = None
+    mean_seconds: float | None = None
+    max_seconds: float | None = None
+    # Seconds into the run at which it was first entered and last left.
+    first_entered: float | None = None
+    last_left: float | None = None
+    counts: Counts
+    # By `Gpu.index`.
+    gpu_counts: dict[int, Counts] = {}
+    expected_flops: float | None = None
+    # Set where this region is worse off than its source.
+    quality: Quality | None = None
+
+
+class Telemetry(Record, kw_only=True):
+    load_percent: float | None = None
+    clock_mhz: float | None = None
+    temperature_c: float | None = None
+    memory_bytes: int | None = None
+    watts: float | None = None
+    throttling: list[str] = []
+
+
+class Gpu(Record, kw_only=True):
+    index: int
+    name: str
+    source: Source
+    counts: Counts
+    multiprocessors: int | None = None
+    # Set where the counts cover another interval than the run's.
+    seconds: float | None = None
+    joules: float | None = None
+    # Means over the run, but peaks for temperature and memory.
+    telemetry: Telemetry | None = None
+    kernels: list[Function] = []
+
+
+class Sample(Record, kw_only=True):
+    """Running totals, so that dropping samples to thin a timeline loses no work."""
+
+    seconds: float
+    counts: Counts = field(default_factory=Counts)
+    gpu_counts: dict[int, Counts] = {}
+    telemetry: dict[int, Telemetry] = {}
+
+
+class Benchmark(Record, kw_only=True):
+    """One workload of `flopscope bench`. `counts` and `seconds` are each for a single pass."""
+
+    name: str
+    device: str
+    size: int
+    passed: bool
+    expected_flops: int
+    seconds: list[float]
+    counts: Counts | None = None
+    bytes_moved: int | None = None
+    # Set on the workloads that give a roofline its ceilings.
+    ceiling: Literal["compute", "bandwidth"] | None = None
+    details: dict[str, float | int | str] = {}
+
+
+class Profile(Record, kw_only=True):
+    format: int
+    command: list[str] = []
+    label: str | None = None
+    started: str | None = None
+    seconds: float | None = None
+    retimed_seconds: float | None = None
+    exit_status: int | None = None
+    complete: bool = True
+    peak_memory_bytes: int | None = None
+    environment: dict[str, str] = {}
+    machine: Machine = field(default_factory=Machine)
+    job: Job | None = None
+    notes: list[str] = []
+    # Work that no source could see. Each entry is a note, and makes the total partial.
+    unseen: list[str] = []
+    cpu: Source | None = None
+    counts: Counts = field(default_factory=Counts)
+    processes: list[Process] = []
+    functions: list[Function] = []
+    regions: list[Region] = []
+    gpus: list[Gpu] = []
+    timeline: list[Sample] = []
+    benchmarks: list[Benchmark] = []

@@ -1,0 +1,1 @@
+"""Renderings of a summary. Nothing here imports a backend."""
