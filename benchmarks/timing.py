@@ -1,0 +1,28 @@
+"""Side-by-side timing. Variants take turns, so a noisy machine slows them alike."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+
+def wall_seconds(command: Sequence[object], **options) -> float:
+    """Run a command silently, and time it."""
+    start = time.perf_counter()
+    subprocess.run([str(word) for word in command], check=True, capture_output=True, **options)
+    return time.perf_counter() - start
+
+
+def interleaved(variants: Mapping[str, Callable[[], float]], rounds: int = 7) -> dict[str, float]:
+    """The median of what each variant returns."""
+    results: dict[str, list[float]] = {name: [] for name in variants}
+    for _ in range(rounds):
+        for name, measure in variants.items():
+            results[name].append(measure())
+    return {name: statistics.median(values) for name, values in results.items()}
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Print Markdown, ready for docs/."""
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |")
