@@ -1,0 +1,7 @@
+"""`python -m flopscope`."""
+
+import sys
+
+from flopscope.commands import main
+
+sys.exit(main())

@@ -1,0 +1,176 @@
+"""What `run` and `attach` share: their options, their backends and their last words."""
+
+import contextlib
+import math
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeVar
+
+import click
+
+from flopscope.backends import Backend
+from flopscope.backends.choose import choose_cpu_backend
+from flopscope.backends.gpu import backend_for
+from flopscope.commands import say
+from flopscope.commands.printing import style_for
+from flopscope.measure.process_tree import ProcessTree
+from flopscope.measure.recorder import Recorder
+from flopscope.measure.redaction import kept_variables, storable
+from flopscope.output import Output
+from flopscope.profile import FORMAT, Job, Profile
+from flopscope.reports import terminal
+from flopscope.reports.terminal_live import LiveLine
+from flopscope.summary import summarise
+
+_SHORTEST_INTERVAL = 0.001
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+class Options(NamedTuple):
+    """The keyword arguments that `measuring_options` gives a command."""
+
+    output: str | None
+    backend: str
+    gpu: Literal["auto", "off", "fast", "exact"]
+    table: str | None
+    interval: float | None
+    count_bytes: bool
+    label: str | None
+    redact: bool
+    quiet: bool
+
+
+def _check_interval(ctx: click.Context, param: click.Parameter, value: float | None) -> object:
+    if value is not None and not _SHORTEST_INTERVAL <= value < math.inf:
+        raise click.BadParameter(f"give {_SHORTEST_INTERVAL} seconds or more, not {value}.")
+    return value
+
+
+_OPTIONS = (
+    click.option(
+        "-o",
+        "--output",
+        metavar="PROFILE",
+        type=click.Path(readable=False),
+        help="Save here. %r, %h and %p stand for rank, host and pid.  [default: a new name]",
+    ),
+    click.option(
+        "--backend",
+        type=click.Choice(["auto", "perf", "papi", "software"]),
+        default="auto",
+        help="What counts on the CPU. auto takes the first that can be right.",
+    ),
+    click.option(
+        "--gpu",
+        type=click.Choice(["auto", "off", "fast", "exact"]),
+        default="auto",
+        help="How to count on NVIDIA GPUs.",
+    ),
+    click.option("--table", metavar="NAME|FILE", help="Use this table, not the one for this CPU."),
+    click.option(
+        "--interval",
+        metavar="SECONDS",
+        type=float,
+        callback=_check_interval,
+        help="Record a timeline, with a sample this often.",
+    ),
+    click.option("--bytes", "count_bytes", is_flag=True, help="Count bytes loaded and stored."),
+    click.option("--label", metavar="TEXT", help="Name this run in reports and comparisons."),
+    click.option("--redact", is_flag=True, help="Keep arguments, paths and host names out."),
+    click.option("-q", "--quiet", is_flag=True, help="Print errors only."),
+)
+
+
+def measuring_options(function: _Function) -> _Function:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+class Measurement:
+    """The backends and the recorder that `options` ask for. Leaving it closes the backends."""
+
+    def __init__(
+        self,
+        options: Options,
+        purpose: Literal["launch", "attach"],
+        command: Sequence[str],
+        environment: Mapping[bytes, bytes],
+        output: Output,
+        job: Job | None = None,
+    ) -> None:
+        self._options = options
+        self._output = output
+        self._job = job if job and job.size != 1 else None
+        with contextlib.ExitStack() as stack:
+            self.backends: list[Backend] = []
+            choice = choose_cpu_backend(
+                options.backend, options.table, count_bytes=options.count_bytes, purpose=purpose
+            )
+            for backend in _backends(choice.backend, options, purpose):
+                stack.callback(backend.close)
+                self.backends.append(backend)
+            template = Profile(
+                format=FORMAT,
+                command=[storable(word) for word in command],
+                label=options.label and storable(options.label),
+                environment=kept_variables(environment),
+                job=job,
+            )
+            self.recorder = Recorder(
+                self.backends, template, output, interval=options.interval, redact=options.redact
+            )
+            self._cleanup = stack.pop_all()
+        self._why = choice.why
+        self.live = LiveLine(self.recorder.so_far, wanted=not options.quiet and job is None)
+
+    def __enter__(self) -> "Measurement":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def watch(self, wait: Callable[[float], bool]) -> None:
+        """`Recorder.watch`, with the live line."""
+        with contextlib.closing(self.live):
+            self.recorder.watch(wait, self.live.show)
+
+    def conclude(self, profile: Profile) -> None:
+        """Save the profile and report on stderr. The report comes even if saving fails."""
+        try:
+            self.recorder.save(profile)
+        finally:
+            if not self._options.quiet and not self._job:
+                self._report(self.recorder.as_saved(profile))
+        if self._options.quiet:
+            return
+        if not self._job:
+            say(f"saved {self._output.path}")
+        elif self._job.rank == 0:
+            folder = shlex.quote(os.path.dirname(self._output.path) or ".")
+            say(self._why)
+            say(f"rank 0 saved {self._output.path}. For the job: flopscope report {folder}")
+
+    def _report(self, profile: Profile) -> None:
+        report = terminal.render(summarise([profile]), style_for(sys.stderr))
+        with contextlib.suppress(OSError):
+            click.echo(f"\n{report}", err=True)
+        say(self._why)
+
+
+def _backends(
+    cpu: Backend, options: Options, purpose: Literal["launch", "attach"]
+) -> Iterator[Backend]:
+    yield cpu
+    yield_cpu = options.backend == "auto" and cpu.name == "software"
+    gpu = backend_for(options.gpu, purpose=purpose, yield_cpu=yield_cpu)
+    if gpu:
+        yield gpu
+    yield ProcessTree()
+    if purpose == "launch":
+        from flopscope.measure.regions.collector import RegionCollector
+
+        yield RegionCollector(cpu, gpu)

@@ -1,0 +1,43 @@
+"""Where a command's result goes, and how wide and how plain it is there."""
+
+import os
+import sys
+from collections.abc import Iterable
+from typing import TextIO
+
+import click
+
+from flopscope.errors import FlopscopeError
+from flopscope.output import Output
+from flopscope.reports.terminal_layout import Style
+
+_NARROWEST = 60
+_WIDEST = 120
+
+
+def style_for(stream: TextIO | None) -> Style:
+    """80 plain columns, unless the stream is a terminal."""
+    if stream is None or not stream.isatty():
+        return Style()
+    columns = os.get_terminal_size(stream.fileno()).columns or Style().width
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return Style(width=min(max(columns, _NARROWEST), _WIDEST), colour=not plain)
+
+
+class Printer:
+    """`-o FILE`, or else stdout. Make it before the work, since that checks the file."""
+
+    def __init__(self, path: str | None, inputs: Iterable[str] = ()) -> None:
+        if path and os.path.isfile(path):
+            for name in inputs:
+                if os.path.exists(name) and os.path.samefile(name, path):
+                    raise FlopscopeError(f"-o {path} would replace an input. Name another file.")
+        self._output = None if path in (None, "-") else Output(path)
+        self.style = Style() if self._output else style_for(sys.stdout)
+
+    def write(self, text: str) -> None:
+        text = text if text.endswith("\n") else text + "\n"
+        if self._output:
+            self._output.write(text.encode(errors="backslashreplace"))
+        else:
+            click.echo(text.encode(errors="backslashreplace"), nl=False)

@@ -1,0 +1,109 @@
+"""Profiles on disk: JSON with a format number, checked against the types when it is read."""
+
+import codecs
+import os
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from flopscope.errors import InputError
+from flopscope.output import Output
+from flopscope.profile import FORMAT, Profile
+
+MAX_BYTES = 1 << 30
+
+PathName = str | os.PathLike[str]
+
+_DECODER = msgspec.json.Decoder(Profile)
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def encode(profile: Profile) -> bytes:
+    return msgspec.json.encode(profile) + b"\n"
+
+
+def save(profile: Profile, path: PathName) -> None:
+    Output(path).write(encode(profile))
+
+
+def load(path: PathName) -> Profile:
+    """Read one profile, or raise InputError with the cause."""
+    name = os.fspath(path)
+    data = _read(name).removeprefix(codecs.BOM_UTF8)
+    try:
+        profile = _DECODER.decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{name} {_why_unreadable(data, error)}") from None
+    if profile.format != FORMAT:
+        raise InputError(f"{name} {_wrong_format(profile.format)}")
+    return profile
+
+
+def load_all(paths: Sequence[PathName]) -> Iterator[Profile | InputError]:
+    """Each profile of these files and job folders, one at a time, or why it cannot be read."""
+    for file in [file for path in paths for file in files_of(path)]:
+        try:
+            yield load(file)
+        except InputError as error:
+            yield error
+
+
+def files_of(path: PathName) -> list[str]:
+    """The profiles that one argument stands for: a file, or those in a job's folder."""
+    name = os.fspath(path)
+    try:
+        entries = os.listdir(name)
+    except NotADirectoryError:
+        return [name]
+    except OSError as error:
+        raise _unreadable(name, error) from None
+    files = [entry for entry in entries if entry.endswith(".json") and not entry.startswith(".")]
+    if not files:
+        raise InputError(f"{name} holds no profiles (*.json). Name a job's folder, or a profile.")
+    # Shorter names first, so that rank-2 comes before rank-10.
+    return [os.path.join(name, file) for file in sorted(files, key=lambda file: (len(file), file))]
+
+
+def _read(name: str) -> bytes:
+    try:
+        with open(name, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            # A pipe has no size, so it is read up to the limit.
+            data = b"" if size > MAX_BYTES else file.read((size or MAX_BYTES) + 1)
+    except OSError as error:
+        raise _unreadable(name, error) from None
+    if max(size, len(data)) > MAX_BYTES:
+        raise InputError(f"{name} is larger than 1 GiB, the limit for a profile. Check the name.")
+    return data
+
+
+def _unreadable(name: str, error: OSError) -> InputError:
+    return InputError(f"cannot read {name}: {error.strerror}. Check the name.")
+
+
+def _why_unreadable(data: bytes, error: Exception) -> str:
+    again = "Copy it again, or measure again."
+    if not data.strip():
+        return f"is empty. {again}"
+    try:
+        found = msgspec.json.decode(data, type=_Header).format
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as header_error:
+        if b'"format"' not in data[:64] or isinstance(header_error, msgspec.ValidationError):
+            return (
+                "is not a flopscope profile. Give a file that `flopscope run` saved, "
+                "or convert another tool's output with `flopscope import`."
+            )
+        if "truncated" in str(header_error):
+            return f"is cut off after {len(data):,} bytes. {again}"
+    else:
+        if found != FORMAT:
+            return _wrong_format(found)
+    return f"is damaged: {error}. {again}"
+
+
+def _wrong_format(found: int) -> str:
+    step = "Upgrade flopscope-hpc." if found > FORMAT else "It is not a flopscope profile."
+    return f"has format {found}, and this flopscope reads format {FORMAT}. {step}"

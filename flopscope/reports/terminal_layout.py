@@ -1,0 +1,101 @@
+"""Headings, paragraphs and tables that fit a terminal's width, with or without colour."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+
+from flopscope.reports.text import safe
+
+_INDENT = "  "
+_GAP = "  "
+_ELLIPSIS = "..."
+_NARROWEST_TEXT = 8
+
+BOLD = "1"
+DIM = "2"
+YELLOW = "33"
+
+
+class Style(NamedTuple):
+    width: int = 80
+    colour: bool = False
+
+
+class Page:
+    """Lines of a report. All text is made safe for a terminal on its way in."""
+
+    def __init__(self, style: Style) -> None:
+        self._style = style
+        self._lines: list[str] = []
+
+    def __str__(self) -> str:
+        return "".join(f"{line}\n" for line in self._lines)
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def heading(self, title: str) -> None:
+        self.gap()
+        self._add(shorten(safe(title), self._style.width), BOLD)
+
+    def paragraph(self, text: str, lead: str = "", emphasis: str | None = None) -> None:
+        """Wrapped text, hanging from `lead`."""
+        for line in textwrap.wrap(
+            safe(text),
+            self._style.width,
+            initial_indent=_INDENT + lead,
+            subsequent_indent=_INDENT + " " * len(lead),
+            break_on_hyphens=False,
+        ):
+            self._add(line, emphasis)
+
+    def table(self, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Titles that start with < head text, which is cut to fit. The rest head numbers.
+
+        A column with nothing in it is left out.
+        """
+        used = [index for index in range(len(columns)) if any(row[index] for row in rows)]
+        is_text = [columns[index].startswith("<") for index in used]
+        titles = [columns[index].removeprefix("<") for index in used]
+        cells = [titles, *([safe(row[index]) for index in used] for row in rows)]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        room = self._style.width - len(_INDENT) - len(_GAP) * (len(used) - 1)
+        _narrow(widths, is_text, room)
+        for row in cells if any(titles) else cells[1:]:
+            padded = (
+                set_cell_size(shorten(cell, width), width) if text else cell.rjust(width)
+                for cell, width, text in zip(row, widths, is_text, strict=True)
+            )
+            self._add((_INDENT + _GAP.join(padded)).rstrip(), DIM if row is titles else None)
+
+    def _add(self, line: str, emphasis: str | None) -> None:
+        styled = emphasis and self._style.colour
+        self._lines.append(f"\x1b[{emphasis}m{line}\x1b[0m" if styled else line)
+
+
+def shorten(text: str, width: int) -> str:
+    """Cut from the middle, since both ends of a name or a path tell it from its neighbours."""
+    if cell_len(text) <= width:
+        return text
+    tail = (width - len(_ELLIPSIS)) // 3
+    head = width - len(_ELLIPSIS) - tail
+    return set_cell_size(text, head) + _ELLIPSIS + set_cell_size(text[::-1], tail)[::-1]
+
+
+def bar(share: float, width: int) -> str:
+    return "#" * round(min(max(share, 0), 1) * width)
+
+
+def _narrow(widths: list[int], is_text: Sequence[bool], room: int) -> None:
+    """Take the excess from whichever text column is widest. Numbers are never cut."""
+    text_columns = [index for index, text in enumerate(is_text) if text]
+    for index in text_columns:
+        widths[index] = min(widths[index], room)
+    while text_columns and sum(widths) > room:
+        widest = max(text_columns, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST_TEXT:
+            return
+        widths[widest] -= 1
