@@ -1,0 +1,154 @@
+"""Which backend counts the CPU. Backends are imported as they are tried, to keep start-up short."""
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from flopscope import machine, tables
+from flopscope.backends import Backend
+from flopscope.errors import BackendUnavailable, InputError
+from flopscope.table_schema import Table
+
+if TYPE_CHECKING:
+    from flopscope.backends.hardware import HardwareBackend
+
+HARDWARE_BACKENDS = ("perf", "papi")
+Purpose = Literal["launch", "attach", "regions"]
+
+
+class Choice(NamedTuple):
+    backend: Backend
+    # Which backend, and why, in one line.
+    why: str
+
+
+def choose_cpu_backend(
+    backend: str, table: str | None, *, count_bytes: bool, purpose: Purpose
+) -> Choice:
+    """A backend that is named is never swapped: it works, or this raises BackendUnavailable."""
+    given = load_cpu_table(table) if table else None
+    if backend == "software":
+        unused = f"; it has no use for the table {given.name}" if given else ""
+        return Choice(_software(count_bytes), f"counting in software, as asked{unused}")
+    if backend == "auto":
+        if count_bytes:
+            return Choice(_software(count_bytes), "counting in software, which --bytes needs")
+        return _automatic(given, purpose)
+    if backend not in HARDWARE_BACKENDS:
+        raise InputError(f"no backend is named {backend!r}; choose auto, perf, papi or software")
+    if count_bytes:
+        raise BackendUnavailable(
+            f"{backend} cannot count bytes; leave out --bytes, or use `--backend software`"
+        )
+    try:
+        counter = _checked(backend, usable_table(given), purpose)
+    except BackendUnavailable as error:
+        raise BackendUnavailable(f"{backend} cannot count here: {error}") from None
+    return Choice(counter, f"{_counting_with(counter)}, as asked")
+
+
+def load_cpu_table(name_or_file: str) -> Table:
+    table = tables.load(name_or_file)
+    if table.kind != "cpu":
+        raise InputError(f"{table.name} is a GPU's table; --table takes the CPU's")
+    return table
+
+
+def usable_table(given: Table | None) -> Table:
+    """The table to count by. Raises BackendUnavailable with what stops perf and PAPI alike."""
+    from flopscope.backends.perf.causes import require_pmu
+
+    cpu = machine.cpu()
+    if given and uses_pmu(given):
+        vendors = {rule.vendor for rule in given.match}
+        if vendors and cpu.vendor not in vendors:
+            raise BackendUnavailable(
+                f"the table {given.name} is for {' or '.join(sorted(vendors))}, and its codes mean"
+                f" something else on this {cpu.vendor} CPU; leave out --table"
+            )
+    if given is None or uses_pmu(given):
+        require_pmu()
+    table = given or tables.match(cpu)
+    if table is None:
+        raise BackendUnavailable(
+            f"no table is for this CPU ({cpu.identity()}), and another's codes would give wrong"
+            " counts; write one as docs/adding-a-chip.md describes"
+        )
+    if table.quality == "unavailable" or all(chosen.import_only for chosen in table.sets.values()):
+        raise BackendUnavailable(
+            f"{table.title or table.name} has no event that counts FLOPs; use `--backend software`"
+        )
+    return table
+
+
+def uses_pmu(table: Table) -> bool:
+    """False for a table of breakpoints and software events, which known kernels cannot check."""
+    return any(event.type in ("raw", "hardware") for event in table.events.values())
+
+
+def open_hardware(name: str, table: Table) -> "HardwareBackend":
+    if name == "perf":
+        from flopscope.backends.perf.backend import PerfBackend
+
+        return PerfBackend(table)
+    from flopscope.backends.papi.backend import PapiBackend
+
+    return PapiBackend(table)
+
+
+def _automatic(given: Table | None, purpose: Purpose) -> Choice:
+    estimator = None
+    reasons = []
+    try:
+        table = usable_table(given)
+    except BackendUnavailable as error:
+        reasons.append(_cause(error))
+    else:
+        for name in HARDWARE_BACKENDS:
+            try:
+                counter = _checked(name, table, purpose)
+            except BackendUnavailable as error:
+                reasons.append(f"{name}: {_cause(error)}")
+                continue
+            if not counter.only_estimates:
+                how = ["it passed the self-check" if uses_pmu(table) else "its events open"]
+                return Choice(counter, f"{_counting_with(counter)}: {'; '.join(how + reasons)}")
+            estimator = counter
+            reasons.append(f"the events of {table.name} only estimate")
+            break
+    why_not = "; ".join(reasons)
+    try:
+        return Choice(_software(False), f"counting in software: {why_not}")
+    except BackendUnavailable as error:
+        if estimator:
+            return Choice(estimator, f"{_counting_with(estimator)}, which only estimates: {error}")
+        raise BackendUnavailable(
+            f"no backend can count here: {why_not}; {_cause(error)}; `flopscope doctor` gives the"
+            " fixes"
+        ) from None
+
+
+def _checked(name: str, table: Table, purpose: Purpose) -> "HardwareBackend":
+    counter = open_hardware(name, table)
+    if uses_pmu(table):
+        from flopscope.backends import selfcheck
+
+        selfcheck.require_pass(counter)
+    if purpose == "regions":
+        counter.plan()
+    else:
+        counter.require_other_processes()
+    return counter
+
+
+def _software(count_bytes: bool) -> Backend:
+    from flopscope.backends.software import SoftwareBackend
+
+    return SoftwareBackend(count_bytes=count_bytes)
+
+
+def _counting_with(counter: "HardwareBackend") -> str:
+    return f"counting with {counter.name} and the table {counter.table.name}"
+
+
+def _cause(error: BackendUnavailable) -> str:
+    """A message without its fix, which follows the first semicolon."""
+    return str(error).partition("; ")[0]

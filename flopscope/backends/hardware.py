@@ -1,0 +1,248 @@
+"""What perf and PAPI share: counters on a set of threads, which their offspring inherit."""
+
+import ctypes
+import os
+import resource
+import stat
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from flopscope import machine
+from flopscope.backends import Backend, Launch
+from flopscope.backends.event_sets import Option
+from flopscope.backends.perf import causes
+from flopscope.backends.perf.plan import Plan
+from flopscope.errors import BackendUnavailable
+from flopscope.profile import Counts, Process, Profile, Sample, Source, Thread
+from flopscope.table_schema import Table
+
+# How long an attach keeps trying for a moment in which no thread is born.
+ATTACH_SECONDS = 2.0
+PR_SVE_GET_VL = 51
+PR_SVE_VL_LEN_MASK = 0xFFFF
+
+Totals = Sequence[int]
+
+
+class Task(NamedTuple):
+    pid: int
+    tid: int
+
+
+class Counters:
+    """The events opened on one thread. They also count the threads and processes that it starts.
+
+    Methods raise BackendUnavailable, or OSError with an errno of perf_event_open.
+    """
+
+    def start(self) -> None:
+        raise NotImplementedError
+
+    def read(self) -> Totals:
+        raise NotImplementedError
+
+    def split(self) -> dict[Task | None, Totals]:
+        """A reading by thread, with what cannot be told apart under None."""
+        return {None: self.read()}
+
+    def stop(self) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+
+class HardwareBackend(Backend):
+    """`option` is the set of events in force, and `counted` the names under which it is stored."""
+
+    def __init__(self, table: Table, option: Option, counted: list[str]) -> None:
+        self.table = table
+        self.option = option
+        self.counted = counted
+        self._counters: list[Counters] = []
+        self._names: dict[int | None, str] = {}
+        self._program = ""
+        self._unseen: list[str] = []
+        self._lost: str | None = None
+
+    def open(self, task: Task, *, at_exec: bool, details: bool) -> Counters:
+        """Counters that wait for `start`, or the next exec. `details` asks for rows of offspring."""
+        raise NotImplementedError
+
+    def decode(self, totals: Totals) -> Counts:
+        raise NotImplementedError
+
+    def plan(self) -> Plan:
+        """The same events, for a process that opens them itself."""
+        raise NotImplementedError
+
+    def count_calls(self, calls: Sequence[Callable[[], None]]) -> list[Counts]:
+        """Each call's counts, on this thread. Calls are repeated rather than multiplexed."""
+        raise NotImplementedError
+
+    def require_other_processes(self) -> None:
+        """Raise BackendUnavailable now if counting another process is bound to fail."""
+
+    @property
+    def only_estimates(self) -> bool:
+        return self.option.quality not in ("exact", "measured", "scaled")
+
+    def source(self) -> Source:
+        scalable = any(event.scales_with_vector for event in self.table.events.values())
+        return Source(
+            backend=self.name,
+            table=self.table,
+            quality="measured",
+            vector_bits=sve_bits() if scalable else None,
+        )
+
+    def notes(self) -> list[str]:
+        left_out = [name for name in self.option.extras if name not in self.counted]
+        return [f"No counter was left for {', '.join(left_out)}."] if left_out else []
+
+    def prepare(self, launch: Launch) -> None:
+        self._program = os.path.basename(launch.executable)
+        if _changes_identity(launch.executable):
+            self._unseen.append(
+                f"{self._program} is set-user-ID or set-group-ID, so the kernel does not count it."
+            )
+
+    def started(self, pid: int) -> None:
+        self._names[pid] = self._program
+        try:
+            self._counters.append(self.open(Task(pid, pid), at_exec=True, details=True))
+        except OSError as error:
+            raise BackendUnavailable(causes.explain(error, pid)) from None
+
+    def attach(self, pid: int) -> None:
+        """A thread born during the opening may or may not have inherited, so that starts over."""
+        hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+        deadline = time.monotonic() + ATTACH_SECONDS
+        try:
+            while True:
+                tasks = _tasks_under(pid)
+                refused = self._open_all(pid, tasks)
+                newborn = _tasks_under(pid) - tasks
+                if not newborn or time.monotonic() > deadline:
+                    break
+                self.close()
+            for counters in self._counters:
+                counters.start()
+        except OSError as error:
+            self.close()
+            raise BackendUnavailable(causes.explain(error, pid)) from None
+        for process in {task.pid for task in tasks}:
+            self._names[process] = causes.read_text(f"/proc/{process}/comm")
+        if newborn:
+            self._unseen.append(
+                f"{len(newborn)} threads were born while flopscope attached, and may be uncounted."
+            )
+        if refused:
+            children = ", ".join(map(str, sorted(refused)))
+            self._unseen.append(f"Permission to count these children was denied: {children}.")
+
+    def _open_all(self, pid: int, tasks: set[Task]) -> set[int]:
+        """Returns the child processes that may not be counted."""
+        refused = set()
+        for task in sorted(tasks):
+            try:
+                self._counters.append(self.open(task, at_exec=False, details=task.tid == pid))
+            except ProcessLookupError:
+                continue
+            except PermissionError:
+                if task.pid == pid:
+                    raise
+                refused.add(task.pid)
+        if not self._counters:
+            raise BackendUnavailable(
+                f"process {pid} has ended; give the pid of one that is running"
+            )
+        return refused
+
+    def sample(self, sample: Sample) -> None:
+        try:
+            sample.counts = self._sum(counters.read() for counters in self._counters)
+        except (OSError, BackendUnavailable) as error:
+            self._lost = str(error)
+
+    def fill(self, profile: Profile) -> None:
+        profile.cpu = self.source()
+        profile.notes += self.notes()
+        profile.unseen += self._unseen
+        try:
+            rows = [row for counters in self._counters for row in counters.split().items()]
+        except (OSError, BackendUnavailable) as error:
+            self._lost = str(error)
+        if self._lost:
+            profile.cpu.quality = "unavailable"
+            profile.notes.append(f"The counters could not be read: {self._lost}.")
+            return
+        profile.counts = self._sum(totals for _, totals in rows)
+        profile.processes = self._processes(rows)
+
+    def stop(self) -> None:
+        for counters in self._counters:
+            try:
+                counters.stop()
+            except (OSError, BackendUnavailable) as error:
+                self._lost = str(error)
+
+    def close(self) -> None:
+        while self._counters:
+            self._counters.pop().close()
+
+    def _sum(self, readings: Iterable[Totals]) -> Counts:
+        totals = [sum(column) for column in zip(*readings, strict=True)]
+        return self.decode(totals) if totals else Counts()
+
+    def _processes(self, rows: list[tuple[Task | None, Totals]]) -> list[Process]:
+        tree: dict[int | None, dict[int | None, list[Totals]]] = defaultdict(dict)
+        for task, totals in sorted(rows, key=lambda row: (row[0] is None, row[0])):
+            pid, tid = task or (None, None)
+            tree[pid].setdefault(tid, []).append(totals)
+        return [
+            Process(
+                pid=pid,
+                name=self._names.get(pid) or None,
+                counts=self._sum(totals for parts in threads.values() for totals in parts),
+                threads=[Thread(tid=tid, counts=self._sum(threads[tid])) for tid in threads],
+            )
+            for pid, threads in tree.items()
+        ]
+
+
+def sve_bits() -> int | None:
+    """This process's vector length, which is also what a program that it starts is given."""
+    if "sve" not in machine.cpu().flags:
+        return None
+    length: int = ctypes.CDLL(None).prctl(PR_SVE_GET_VL, *[ctypes.c_ulong(0)] * 4)
+    return 8 * (length & PR_SVE_VL_LEN_MASK) if length > 0 else None
+
+
+def _changes_identity(executable: str) -> bool:
+    try:
+        file = os.stat(executable)
+    except OSError:
+        return False
+    return bool(
+        (file.st_mode & stat.S_ISUID and file.st_uid != os.getuid())
+        or (file.st_mode & stat.S_ISGID and file.st_gid != os.getgid())
+    )
+
+
+def _tasks_under(pid: int) -> set[Task]:
+    """The threads of a process and of its descendants, but for flopscope's own."""
+    import psutil
+
+    pids = {pid}
+    with suppress(psutil.Error):
+        pids.update(child.pid for child in psutil.Process(pid).children(recursive=True))
+    tasks: set[Task] = set()
+    for process in pids - {os.getpid()}:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            tasks.update(Task(process, int(tid)) for tid in os.listdir(f"/proc/{process}/task"))
+    return tasks

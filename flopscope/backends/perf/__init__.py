@@ -1,0 +1,1 @@
+"""Hardware counters through Linux's perf_event_open."""
