@@ -1,0 +1,54 @@
+"""`flopscope import`"""
+
+import math
+
+import click
+
+from flopscope import profile_file
+from flopscope.commands import say
+from flopscope.commands.printing import Printer
+from flopscope.importers import import_file
+from flopscope.reports import terminal
+from flopscope.summary import summarise
+
+
+def _positive(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not (math.isfinite(value) and value >= 1e-12):
+        raise click.BadParameter(f"{value} is not a time above 0.")
+    return value
+
+
+@click.command("import")
+@click.argument("file")
+@click.option("-o", "--output", metavar="PROFILE", required=True, help="The profile to write.")
+@click.option(
+    "--table",
+    metavar="NAME|FILE",
+    help="The chip or machine that counted. Needed where the file does not say.",
+)
+@click.option(
+    "--seconds",
+    type=float,
+    callback=_positive,
+    metavar="S",
+    help="The time to divide by, in place of any that the file gives.",
+)
+@click.option("--label", metavar="TEXT", help="A name for this run in `flopscope compare`.")
+def command(
+    file: str, output: str, table: str | None, seconds: float | None, label: str | None
+) -> None:
+    """Turn another tool's output into a profile.
+
+    FILE, or - for stdin, is from perf stat, likwid-perfctr, PAPI's high-level API, ncu --csv or
+    rocprof, or is a CSV of event,count. The format is recognised.
+
+    \b
+    Example:
+      flopscope import perf.txt --table dane -o dane.json
+      flopscope compare dane.json laptop.json
+    """
+    printer = Printer(output, [file])
+    profile = import_file(file, table=table, seconds=seconds, label=label)
+    printer.write(profile_file.encode(profile).decode())
+    click.echo(terminal.render(summarise([profile])), err=True)
+    say(f"saved {output}")

@@ -1,0 +1,155 @@
+"""Choosing the tables for a reading, and renaming its events to theirs."""
+
+from collections.abc import Iterable
+
+from flopscope import tables
+from flopscope.errors import InputError
+from flopscope.importers import cpu_models, text
+from flopscope.importers.catalogue import Catalogue, find
+from flopscope.importers.reading import Reading, listed
+from flopscope.profile import Counts, Gpu, Source
+from flopscope.table_schema import Table
+
+
+def bind(reading: Reading, named: list[Table], catalogue: Catalogue) -> None:
+    """`named` holds the tables that --table stands for, which is two for some machines."""
+    profile = reading.profile
+    counts = [profile.counts, *(gpu.counts for gpu in profile.gpus)]
+    events = [name for each in counts for name in each.events]
+    if not events:
+        raise InputError(_why_no_events(reading, named))
+    if reading.table and not named:
+        named = tables_named(reading.table)
+    fitting = [table for table in named if any(find(table, name) for name in events)]
+    if named and not fitting:
+        raise _mismatch(named[0], events, catalogue)
+    chosen = fitting[0] if fitting else None
+    if chosen and chosen.kind == "gpu" and not profile.gpus:
+        gpu = Gpu(index=0, name="", source=Source(backend=reading.tool), counts=profile.counts)
+        profile.gpus, profile.counts = [gpu], Counts()
+    for gpu in profile.gpus:
+        table = chosen or _gpu_table(reading, gpu, catalogue)
+        _bind_gpu(reading, gpu, table, catalogue)
+    if not profile.gpus:
+        _bind_cpu(reading, chosen or _cpu_table(reading, catalogue), catalogue)
+
+
+def tables_named(name: str) -> list[Table]:
+    return [tables.load(name, kind=kind) for kind in ("cpu", "gpu")]
+
+
+def _why_no_events(reading: Reading, named: list[Table]) -> str:
+    if reading.uncounted:
+        return (
+            f"{reading.tool} has no count for {listed(reading.uncounted, 3)}; count on a machine "
+            "that has these events, or use `flopscope run`, which needs no PMU"
+        )
+    name = named[0].name if named else "TABLE"
+    return (
+        f"it was read as {reading.tool} output, but holds no floating-point event that a table "
+        f"knows; `flopscope arch show {name}` lists the events to count"
+    )
+
+
+def _mismatch(table: Table, events: list[str], catalogue: Catalogue) -> InputError:
+    others = catalogue.best_for(events)
+    return InputError(
+        f"the table {table.name} has none of its events ({listed(events, 2)}); "
+        + (f"they fit --table {listed(others, 12)}" if others else "name another with --table")
+    )
+
+
+def _ask_for_table(why: str, counts: Counts, catalogue: Catalogue) -> InputError:
+    fitting = listed(catalogue.best_for(list(counts.events)), 12)
+    return InputError(f"{why}; name the chip or machine with --table (its events fit {fitting})")
+
+
+def _told_cpu_table(reading: Reading) -> str | None:
+    return next(filter(None, map(cpu_models.table_for, reading.cpu_names)), None)
+
+
+def _cpu_table(reading: Reading, catalogue: Catalogue) -> Table:
+    if name := _told_cpu_table(reading):
+        return tables.load(name)
+    why = f"{reading.tool} does not say which chip counted"
+    if reading.cpu_names:
+        why = f"no table is known for the CPU {text.excerpt(reading.cpu_names[-1])}"
+    raise _ask_for_table(why, reading.profile.counts, catalogue)
+
+
+def _gpu_table(reading: Reading, gpu: Gpu, catalogue: Catalogue) -> Table:
+    capability = reading.compute_capabilities.get(gpu.index)
+    if capability is None:
+        raise _ask_for_table(
+            f"{reading.tool} does not say which GPU counted", gpu.counts, catalogue
+        )
+    try:
+        return tables.load(f"sm_{capability.replace('.', '')}", kind="gpu")
+    except InputError:
+        why = f"no table is known for compute capability {capability}"
+        raise _ask_for_table(why, gpu.counts, catalogue) from None
+
+
+def _bind_cpu(reading: Reading, table: Table, catalogue: Catalogue) -> None:
+    profile = reading.profile
+    names = _names(table, profile.counts, catalogue)
+    strangers = [
+        name
+        for name, value in profile.counts.events.items()
+        if value and not find(table, name) and catalogue.counts_flops_elsewhere(name, table.isa)
+    ]
+    if strangers:
+        profile.unseen.append(
+            f"The table {table.name} lacks {listed(strangers)}, whose work is left out. "
+            "Check that it is the right table."
+        )
+    if reading.ran_on_e_cores and not table.hybrid_pmus:
+        profile.unseen.append(
+            f"The program also ran on E-cores, which {table.name} does not have, and perf may have "
+            "scaled the counts up over that time. Import it with the hybrid CPU's own table."
+        )
+    if (told := _told_cpu_table(reading)) not in (None, table.name):
+        profile.notes.append(f"The file's CPU is a {told}, but --table chose {table.name}.")
+    profile.cpu = Source(backend=reading.tool, table=table, quality=reading.quality)
+    profile.machine.table, profile.machine.isa = table.name, table.isa
+    threads = [thread for process in profile.processes for thread in process.threads]
+    for holder in (profile, *profile.regions, *profile.timeline, *profile.processes, *threads):
+        holder.counts = _renamed(holder.counts, names)
+
+
+def _bind_gpu(reading: Reading, gpu: Gpu, table: Table, catalogue: Catalogue) -> None:
+    names = _names(table, gpu.counts, catalogue)
+    idle: list[str] = []
+    if gpu.index in reading.without_matrix_work:
+        idle = [
+            name
+            for chosen in table.sets.values()
+            if set(chosen.events) & set(names.values())
+            for name in chosen.events
+            if table.events[name].width == "matrix"
+        ]
+    gpu.name = table.title or table.name
+    gpu.source = Source(backend=reading.tool, table=table, quality=reading.quality)
+    for holder in (gpu, *gpu.kernels):
+        holder.counts = _renamed(holder.counts, names, zeros=idle)
+
+
+def _names(table: Table, counts: Counts, catalogue: Catalogue) -> dict[str, str]:
+    """The table's name for each of the file's. Of two names for one event, the best counted."""
+    sources: dict[str, str] = {}
+    for name in sorted(counts.events, key=lambda name: -counts.coverage.get(name, 1)):
+        if key := find(table, name):
+            sources.setdefault(key, name)
+    if not sources:
+        raise _mismatch(table, list(counts.events), catalogue)
+    return {name: key for key, name in sources.items()}
+
+
+def _renamed(counts: Counts, names: dict[str, str], zeros: Iterable[str] = ()) -> Counts:
+    events = {key: counts.events[name] for name, key in names.items() if name in counts.events}
+    coverage = {key: counts.coverage[old] for old, key in names.items() if old in counts.coverage}
+    return Counts(
+        events=dict.fromkeys(zeros, 0) | events,
+        coverage=coverage,
+        prescaled=counts.prescaled and bool(coverage),
+    )

@@ -1,0 +1,63 @@
+"""Which tables know an event, under the names that other tools' files give it."""
+
+import contextlib
+import re
+from functools import cached_property, lru_cache
+
+from flopscope import tables
+from flopscope.errors import InputError
+from flopscope.table_schema import Table
+
+# perf's modifiers for counting outside user mode alone, where the program's work is not.
+_NOT_USER_MODE = re.compile(r"[:/][pGHI]*[kh][khpGHI]*/?$")
+_ON_P_CORES = re.compile(r"cpu_core/([a-z]\w*\.[^/]+)/\w*", re.IGNORECASE)
+_SM_METRIC = re.compile(r"sm(?:sp)?__(.+?)(?:\.sum)?")
+
+
+def find(table: Table, name: str) -> str | None:
+    """The table's own name for an event."""
+    if _NOT_USER_MODE.search(name):
+        return None
+    spellings = [name]
+    if named := _ON_P_CORES.fullmatch(name):
+        # A name, unlike a raw code, means the same on a CPU that has only P-cores.
+        spellings.append(named[1])
+    if table.kind == "gpu" and (metric := _SM_METRIC.fullmatch(name)):
+        # A sum over the SMs is the sum over their partitions.
+        spellings += [f"{unit}__{metric[1]}.sum" for unit in ("sm", "smsp")]
+    return next(filter(None, (tables.find_event(table, each) for each in spellings)), None)
+
+
+class Catalogue:
+    """The tables that the user named, and all the others. Those are loaded only if asked about."""
+
+    def __init__(self, named: list[Table]) -> None:
+        self._named = named
+        self.is_event = lru_cache(maxsize=4096)(self._is_event)
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        loaded = []
+        for name in tables.available():
+            # A fault in a table that is not in use is `flopscope arch check`'s to report.
+            with contextlib.suppress(InputError):
+                loaded.append(tables.load(name))
+        return loaded
+
+    def best_for(self, names: list[str]) -> list[str]:
+        """The tables that know the most of these events."""
+        known = {t.name: sum(find(t, name) is not None for name in names) for t in self.tables}
+        most = max(known.values(), default=0)
+        return [table for table, number in known.items() if number == most > 0]
+
+    def counts_flops_elsewhere(self, name: str, isa: str | None) -> bool:
+        for table in self.tables:
+            event = table.events.get(find(table, name) or "")
+            if table.isa == isa and event and event.measures == "flops" and event.weight:
+                return True
+        return False
+
+    def _is_event(self, name: str) -> bool:
+        return any(find(table, name) for table in self._named) or any(
+            find(table, name) for table in self.tables
+        )

@@ -1,0 +1,140 @@
+"""Adding up the rows of one run of `perf stat`, in memory that does not grow with the file."""
+
+from dataclasses import dataclass
+
+from flopscope.importers import text
+from flopscope.importers.perf_lines import Row
+from flopscope.importers.reading import IsEvent
+from flopscope.profile import Counts, Sample
+
+_TIMELINE_LIMIT = 2000
+# Two readings of one event in one run agree this well, if neither was multiplexed.
+_SAME_COUNT = 0.01
+
+
+def is_duration(event: str) -> bool:
+    return event.lower().partition(":")[0] == "duration_time"
+
+
+def is_on_e_cores(event: str) -> bool:
+    return event.lower().startswith("cpu_atom/")
+
+
+@dataclass(slots=True)
+class Tally:
+    """One event, over every interval and CPU."""
+
+    wanted: bool
+    total: int = 0
+    counted_rows: int = 0
+    # Rows in which the program ran but the event never got a counter.
+    starved_rows: int = 0
+    percent_sum: float = 0.0
+
+    @property
+    def coverage(self) -> float:
+        return min(1.0, self.percent_sum / 100 / (self.counted_rows + self.starved_rows))
+
+
+class Run:
+    def __init__(self, lines: text.Lines, is_event: IsEvent) -> None:
+        self.first_line = lines.number
+        self.command: str | None = None
+        self.elapsed: float | None = None
+        # By the name in the file.
+        self.tallies: dict[str, Tally] = {}
+        self.by_thread: dict[str, dict[str, int]] = {}
+        self.cgroups: set[str] = set()
+        self.repeated: set[str] = set()
+        self.first_stamps: list[float] = []
+        self.last_stamp: float | None = None
+        self.timeline: list[Sample] = []
+        self._lines = lines
+        self._is_event = is_event
+        self._stamp_text: str | None = None
+        self._intervals = 0
+        self._stride = 1
+        self._rows: dict[tuple[str, str | None, str | None], tuple[int | None, float]] = {}
+        self._previous_rows = 0
+
+    def add(self, row: Row) -> None:
+        stamp, place, value_text, event, cgroup, percent_text = row
+        if stamp != self._stamp_text:
+            if stamp is None or not stamp[0].isdigit():
+                return  # --summary repeats what the intervals said.
+            self._begin_interval(stamp)
+        tally = self.tallies.get(event) or self._new_tally(event)
+        if not tally.wanted:
+            return
+        percent = float(percent_text.replace(",", ".")) if percent_text else 100.0
+        value = None
+        if value_text[:1] != "<" and (value := text.count(value_text)) is None:
+            raise self._lines.error(f"{text.excerpt(value_text)} is not a count; mend the line")
+        key = (event, place, cgroup)
+        if key in self._rows and self._is_repeat(event, self._rows[key], (value, percent)):
+            return
+        self._rows[key] = (value, percent)
+        if value is None:
+            # A program that slept is also "not counted", but at 100%.
+            tally.starved_rows += percent < 100
+            return
+        tally.total += value
+        tally.counted_rows += 1
+        tally.percent_sum += percent
+        if cgroup:
+            self.cgroups.add(cgroup)
+        if place and place.rpartition("-")[2].isdecimal():
+            thread = self.by_thread.setdefault(place, {})
+            thread[event] = thread.get(event, 0) + value
+
+    def finish(self) -> None:
+        # Threads come and go, but events and CPUs are the same in every interval.
+        if len(self._rows) < self._previous_rows and not self.by_thread:
+            raise self._lines.cut_off("inside its last interval")
+        if self.last_stamp is not None:
+            self._sample(self.last_stamp)
+
+    def _new_tally(self, event: str) -> Tally:
+        wanted = is_duration(event) or is_on_e_cores(event) or self._is_event(event)
+        self.tallies[event] = Tally(wanted)
+        return self.tallies[event]
+
+    def _is_repeat(
+        self, event: str, first: tuple[int | None, float], second: tuple[int | None, float]
+    ) -> bool:
+        """Metric groups may each read the same event. The first count stands."""
+        (old, old_percent), (new, new_percent) = first, second
+        if old is None:
+            self.tallies[event].starved_rows -= old_percent < 100
+            return False
+        comparable = min(old_percent, new_percent) >= 100 and self._is_event(event)
+        if comparable and new is not None and abs(new - old) > _SAME_COUNT * max(new, old):
+            raise self._lines.error(
+                f"{event} was already given as {old:,}, so the file holds several runs or ranks; "
+                "save each in a file of its own"
+            )
+        self.repeated.add(event)
+        return True
+
+    def _begin_interval(self, stamp_text: str) -> None:
+        stamp = text.decimal(stamp_text)
+        if stamp is None or (self.last_stamp is not None and float(stamp) < self.last_stamp):
+            raise self._lines.error(
+                f"the time goes back to {text.excerpt(stamp_text)}, so the file holds several "
+                "runs or was sorted; save each run, in order, in a file of its own"
+            )
+        if self.last_stamp is not None and self._intervals % self._stride == 0:
+            self._sample(self.last_stamp)
+            if len(self.timeline) >= _TIMELINE_LIMIT:
+                del self.timeline[::2]
+                self._stride *= 2
+        self._intervals += 1
+        self._stamp_text, self.last_stamp = stamp_text, float(stamp)
+        if len(self.first_stamps) < 3:
+            self.first_stamps.append(self.last_stamp)
+        self._previous_rows = len(self._rows)
+        self._rows.clear()
+
+    def _sample(self, seconds: float) -> None:
+        totals = {event: tally.total for event, tally in self.tallies.items() if tally.wanted}
+        self.timeline.append(Sample(seconds=seconds, counts=Counts(events=totals)))

@@ -1,0 +1,46 @@
+"""What an importer hands back, before a table gives it meaning."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from flopscope.profile import FORMAT, Profile
+from flopscope.table_schema import Quality
+
+# Whether any table has an event of this name.
+IsEvent = Callable[[str], bool]
+
+
+@dataclass
+class Reading:
+    """A profile whose counts still bear the tool's names, and what the file says of the chip."""
+
+    tool: str
+    profile: Profile = field(default_factory=lambda: Profile(format=FORMAT))
+    # Descriptions of the CPU, the most telling first.
+    cpu_names: list[str] = field(default_factory=list)
+    # A table that the file names.
+    table: str | None = None
+    # By `Gpu.index`.
+    compute_capabilities: dict[int, str] = field(default_factory=dict)
+    # GPUs whose counters show that their matrix units did nothing.
+    without_matrix_work: set[int] = field(default_factory=set)
+    ran_on_e_cores: bool = False
+    quality: Quality = "measured"
+    # What the file's time is the time of, where it is not the whole run's.
+    time_note: str | None = None
+    # Events that the file lists without a count.
+    uncounted: list[str] = field(default_factory=list)
+    # Why the file may be cut off. It is refused for that only if it also lacks events.
+    unfinished: str | None = None
+
+
+def add_events(total: dict[str, int], part: Mapping[str, int]) -> None:
+    for event, value in part.items():
+        total[event] = total.get(event, 0) + value
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    """The first few of `names`, for a message."""
+    unique = list(dict.fromkeys(names))
+    more = f" and {len(unique) - most} more" if len(unique) > most else ""
+    return ", ".join(unique[:most]) + more

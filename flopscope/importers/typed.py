@@ -1,0 +1,118 @@
+"""A list of `event,count` rows, typed by hand or saved from a spreadsheet."""
+
+import re
+from collections.abc import Iterator
+
+from flopscope.importers import text
+from flopscope.importers.reading import IsEvent, Reading, listed
+
+_EVENT_COLUMNS = {"event", "events", "eventname", "name", "counter", "metric"}
+_COUNT_COLUMNS = {"count", "counts", "value"}
+_SECONDS = {"seconds", "second", "time", "times", "elapsed"}
+_SETTINGS = {"table", "cpu", *_SECONDS}
+_NO_COUNT = {"", "na", "nan", "notcounted", "notsupported"}
+
+
+def recognises(line: str, is_event: IsEvent) -> bool:
+    if _columns(text.labels(line)):
+        return True
+    first, separator, _ = line.partition(_separator(line))
+    name = first.strip().strip('"')
+    if separator and name.lower() in ("table", "cpu", "seconds"):
+        return True
+    return bool(separator and name) and is_event(name)
+
+
+def _separator(line: str) -> str:
+    """The first, since a count may hold commas of its own."""
+    found = re.search(f"[{text.SEPARATORS}]", line.strip())
+    return found[0] if found else ","
+
+
+def _columns(labels: list[str]) -> tuple[int, int] | None:
+    event = [index for index, label in enumerate(labels) if label in _EVENT_COLUMNS]
+    count = [index for index, label in enumerate(labels) if label in _COUNT_COLUMNS]
+    return (event[0], count[0]) if event and count else None
+
+
+def read(lines: text.Lines, is_event: IsEvent) -> Reading:
+    reading = Reading("event,count CSV")
+    profile = reading.profile
+    separator = _separator(lines.current)
+    first_seen: dict[str, int] = {}
+    ignored = []
+    for name, value in _pairs(lines, separator):
+        label = text.label(name)
+        if label in _SETTINGS or is_event(name):
+            key = "seconds" if label in _SECONDS else label
+            if first_seen.setdefault(key, lines.number) != lines.number:
+                raise lines.error(
+                    f"{text.excerpt(name)} was already given on line {first_seen[key]}; keep one"
+                )
+        if label in _SECONDS:
+            profile.seconds = _seconds(value, separator, lines)
+        elif label == "table":
+            reading.table = value
+        elif label == "cpu":
+            profile.machine.cpu = value
+            reading.cpu_names = [value]
+        elif not is_event(name):
+            ignored.append(text.excerpt(name))
+        elif text.label(value) in _NO_COUNT:
+            reading.uncounted.append(name)
+        else:
+            profile.counts.events[name] = _count(value, lines)
+    if ignored:
+        profile.notes.append(f"No table has these events, so they are left out: {listed(ignored)}.")
+    return reading
+
+
+def _pairs(lines: text.Lines, separator: str) -> Iterator[tuple[str, str]]:
+    name_at, value_at, width = 0, 1, 2
+    for row in text.csv_rows(lines, separator):
+        cells = [cell.strip() for cell in row]
+        labels = [text.label(cell) for cell in cells]
+        if cells[0].startswith("#") or not any(cells):
+            continue
+        if columns := _columns(labels):
+            name_at, value_at = columns
+            width = max(index for index, label in enumerate(labels) if label) + 1
+            continue
+        if len(cells) <= max(name_at, value_at):
+            if re.search(r"\d$", cells[-1]) and re.search(r"[\s,;:=]", cells[-1]):
+                raise lines.error(f"write this line as event{separator}count, like the others")
+            cells += [""] * width
+        value = cells[value_at]
+        if surplus := [cell for cell in cells[width:] if cell[:1].isdigit()]:
+            # 25,000,000 without quotes.
+            value = ",".join([value, *surplus])
+            if value_at != width - 1 or not re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", value):
+                raise lines.error(
+                    f"there are more numbers than columns in {text.excerpt(separator.join(row))}; "
+                    "write numbers without commas"
+                )
+        if cells[name_at]:
+            yield cells[name_at], value
+
+
+def _count(cell: str, lines: text.Lines) -> int:
+    value = text.count(cell)
+    if value is None or value != text.number(cell):
+        raise lines.error(
+            f"{text.excerpt(cell)} is not a count; write a whole number, such as 25000000 or 2.5e7"
+        )
+    return value
+
+
+def _seconds(cell: str, separator: str, lines: text.Lines) -> float:
+    cell = cell.removesuffix("s").strip()
+    value = text.decimal(cell)
+    if not value:
+        raise lines.error(f"{text.excerpt(cell)} is not a time; write seconds, such as 1.5")
+    # Semicolons come with decimal commas, and other separators with decimal points.
+    if value != text.number(cell) and ("," in cell) != (separator == ";"):
+        raise lines.error(
+            f"{cell} seconds could be {value} or {value * 1000:.0f}; "
+            f"write {value}0 or {value * 1000:.0f}"
+        )
+    return float(value)
