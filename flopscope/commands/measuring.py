@@ -125,7 +125,6 @@ class Measurement:
             )
             self._cleanup = stack.pop_all()
         self._why = choice.why
-        self.live = LiveLine(self.recorder.so_far, wanted=not options.quiet and job is None)
 
     def __enter__(self) -> "Measurement":
         return self
@@ -135,8 +134,11 @@ class Measurement:
 
     def watch(self, wait: Callable[[float], bool]) -> None:
         """`Recorder.watch`, with the live line."""
-        with contextlib.closing(self.live):
-            self.recorder.watch(wait, self.live.show)
+        if self._options.quiet or self._job:
+            self.recorder.watch(wait)
+            return
+        with contextlib.closing(LiveLine(self.recorder.so_far)) as live:
+            self.recorder.watch(wait, live.show)
 
     def conclude(self, profile: Profile) -> None:
         """Save the profile and report on stderr. The report comes even if saving fails."""

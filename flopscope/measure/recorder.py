@@ -102,6 +102,12 @@ class Recorder:
     def save(self, profile: Profile) -> None:
         self._output.write(profile_file.encode(self.as_saved(profile)))
 
+    def save_interim(self, profile: Profile) -> None:
+        """Save, if a later save can replace it. That one reports a failure that lasts."""
+        if self._output.rewritable:
+            with contextlib.suppress(FlopscopeError):
+                self.save(profile)
+
     def _elapsed(self) -> float:
         return time.monotonic() - self._began
 
@@ -128,12 +134,8 @@ class Recorder:
         return profile
 
     def _save_so_far(self) -> None:
-        if not self._output.rewritable:
-            return
         profile = self.so_far()
         profile.notes.append(
             f"Saved {profile.seconds:.1f} s into the run, while the program was still going."
         )
-        # The program must go on. The last save reports a failure that lasts.
-        with contextlib.suppress(FlopscopeError):
-            self.save(profile)
+        self.save_interim(profile)

@@ -27,7 +27,7 @@ class Page:
     """Lines of a report. All text is made safe for a terminal on its way in."""
 
     def __init__(self, style: Style) -> None:
-        self._style = style
+        self.width, self._colour = style
         self._lines: list[str] = []
 
     def __str__(self) -> str:
@@ -39,20 +39,25 @@ class Page:
 
     def heading(self, title: str) -> None:
         self.gap()
-        self._add(shorten(safe(title), self._style.width), BOLD)
+        self._add(shorten(safe(title), self.width), BOLD)
 
     def paragraph(self, text: str, lead: str = "", emphasis: str | None = None) -> None:
         """Wrapped text, hanging from `lead`."""
         for line in textwrap.wrap(
             safe(text),
-            self._style.width,
+            self.width,
             initial_indent=_INDENT + lead,
             subsequent_indent=_INDENT + " " * len(lead),
             break_on_hyphens=False,
         ):
             self._add(line, emphasis)
 
-    def table(self, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    def table(
+        self,
+        columns: Sequence[str],
+        rows: Sequence[Sequence[str]],
+        least_widths: Sequence[int] = (),
+    ) -> None:
         """Titles that start with < head text, which is cut to fit. The rest head numbers.
 
         A column with nothing in it is left out.
@@ -62,7 +67,9 @@ class Page:
         titles = [columns[index].removeprefix("<") for index in used]
         cells = [titles, *([safe(row[index]) for index in used] for row in rows)]
         widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        room = self._style.width - len(_INDENT) - len(_GAP) * (len(used) - 1)
+        for index, least in enumerate(least_widths):
+            widths[index] = max(widths[index], least)
+        room = self.width - len(_INDENT) - len(_GAP) * (len(used) - 1)
         _narrow(widths, is_text, room)
         for row in cells if any(titles) else cells[1:]:
             padded = (
@@ -72,7 +79,7 @@ class Page:
             self._add((_INDENT + _GAP.join(padded)).rstrip(), DIM if row is titles else None)
 
     def _add(self, line: str, emphasis: str | None) -> None:
-        styled = emphasis and self._style.colour
+        styled = emphasis and self._colour
         self._lines.append(f"\x1b[{emphasis}m{line}\x1b[0m" if styled else line)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 UNKNOWN = "-"
 
@@ -69,18 +69,6 @@ def percent(part: float | None, whole: float | None) -> str:
 def plural(amount: int, noun: str) -> str:
     ending = "" if amount == 1 else "es" if noun.endswith("s") else "s"
     return f"{amount:,} {noun}{ending}"
-
-
-def ranges(numbers: Iterable[int], most: int = 12) -> str:
-    """Whole numbers in order, with runs folded: 0-3, 7."""
-    runs: list[list[int]] = []
-    for value in sorted(numbers):
-        if runs and value == runs[-1][1] + 1:
-            runs[-1][1] = value
-        else:
-            runs.append([value, value])
-    words = [str(first) if first == last else f"{first}-{last}" for first, last in runs]
-    return ", ".join(words[:most] + ["..."] * (len(words) > most))
 
 
 def _in_units(value: float, step: int, units: Sequence[str]) -> str:

@@ -32,7 +32,7 @@ class Work(Figures, kw_only=True):
 class CpuRow(Work, kw_only=True):
     backend: str | None
     # What the lanes that masks switched off would have added to `flops`.
-    masked_flops: float | None
+    masked_flops: int | None
 
 
 class GpuRow(Work, kw_only=True):
@@ -69,7 +69,7 @@ class Span(Struct, kw_only=True):
     last_left: float | None
     calls: int
     seconds: float | None
-    flops: float | None
+    flops: int | None
 
 
 class RegionRow(Work, kw_only=True):
@@ -78,7 +78,7 @@ class RegionRow(Work, kw_only=True):
     names: list[str]
     scope: Literal["process", "thread"]
     calls: int
-    self_flops: float | None
+    self_flops: int | None
     expected_flops: float | None
     # Of one call.
     min_seconds: float | None
@@ -93,23 +93,23 @@ class FunctionRow(Struct, kw_only=True):
     name: str
     module: str
     device: Literal["cpu", "gpu"]
-    flops: float | None
-    native_count: float | None
+    flops: int | None = None
+    native_count: int | None = None
     # Where most of its work is.
-    file: str | None
-    line: int | None
+    file: str | None = None
+    line: int | None = None
 
 
 class LineRow(Struct, kw_only=True):
     file: str
     line: int
     function: str
-    flops: float | None
+    flops: int | None = None
 
 
 class ThreadRow(Struct, kw_only=True):
     tid: int | None
-    flops: float | None
+    flops: int | None
 
 
 class ProcessRow(Struct, kw_only=True):
@@ -117,7 +117,7 @@ class ProcessRow(Struct, kw_only=True):
     name: str | None
     rank: int | None
     host: str | None
-    flops: float | None
+    flops: int | None
     threads: list[ThreadRow]
 
 
@@ -126,9 +126,9 @@ class EventRow(Struct, kw_only=True):
 
     device: str
     name: str
-    count: int
-    coverage: float
-    flops: float | None
+    count: int = 0
+    coverage: float = 1.0
+    flops: int | None = None
 
 
 class Interval(Struct, kw_only=True):
@@ -138,12 +138,12 @@ class Interval(Struct, kw_only=True):
     end: float
     rank: int | None = None
     host: str | None = None
-    flops: float | None
+    flops: int | None
     mflops: float | None
-    native_count: float | None
+    native_count: int | None
     native_mflops: float | None
-    cpu_flops: float | None
-    gpu_flops: float | None
+    cpu_flops: int | None
+    gpu_flops: int | None
     telemetry: dict[int, Telemetry] = {}
 
 
@@ -153,7 +153,7 @@ class RankRow(Struct, kw_only=True):
     table: str | None
     exit_status: int | None
     complete: bool
-    flops: float | None
+    flops: int | None
     seconds: float | None
     mflops: float | None
     quality: Quality

@@ -1,0 +1,111 @@
+"""`flopscope report`."""
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from flopscope import profile_file
+from flopscope.commands import say
+from flopscope.commands.printing import Printer
+from flopscope.profile import Profile
+from flopscope.reports import json, terminal
+from flopscope.reports.terminal_layout import Style
+from flopscope.summary import Summary, summarise_files
+
+if TYPE_CHECKING:
+    from flopscope.prediction import Prediction
+
+_PATH = click.Path(readable=False)
+
+
+@click.command("report")
+@click.argument("paths", metavar="PROFILE...", nargs=-1, required=True, type=_PATH)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "json", "csv", "html", "trace"]),
+    default="table",
+    help="html is one page that opens offline; trace is for Perfetto.",
+)
+@click.option("-o", "--output", metavar="FILE", type=_PATH, help="Write here, not to stdout.")
+@click.option("--table", metavar="NAME|FILE", help="Normalise by this table, not the stored one.")
+@click.option("--as", "as_table", metavar="TABLE", help="Predict what that chip's counters read.")
+@click.option("--peak", metavar="PROFILE", type=_PATH, help="A roofline's ceilings, from bench.")
+@click.option("--plots", metavar="FOLDER", type=_PATH, help="Also save the plots here.")
+def command(
+    paths: tuple[str, ...],
+    form: str,
+    output: str | None,
+    table: str | None,
+    as_table: str | None,
+    peak: str | None,
+    plots: str | None,
+) -> None:
+    """Show a profile. Several profiles, or a folder, are merged as the ranks of one job.
+
+    \b
+    Examples:
+      flopscope report solve.json
+      flopscope report job/ --format json
+      flopscope report solve.json --as cascadelake
+      flopscope report solve.json --peak peak.json --format html -o solve.html
+    """
+    if as_table and form not in ("table", "json"):
+        raise click.UsageError(f"--as goes with --format table or json, not {form}.")
+    inputs = [
+        file for path in (*paths, *filter(None, [peak])) for file in profile_file.files_of(path)
+    ]
+    printer = Printer(output, inputs)
+
+    summary = summarise_files(paths, functools.partial(_retabled, table) if table else None)
+    ceilings = summarise_files([peak]) if peak else None
+    prediction = _predict(paths, as_table, summary) if as_table else None
+    printer.write(_render(form, summary, ceilings, prediction, printer.style))
+    if plots:
+        from flopscope.reports.plots import save
+
+        say(f"saved {len(save(summary, Path(plots), ceilings))} plots in {plots}")
+
+
+def _retabled(table: str, profile: Profile) -> Profile:
+    from flopscope.retable import retable
+
+    return retable(profile, table)
+
+
+def _predict(paths: tuple[str, ...], table: str, summary: Summary) -> "Prediction":
+    from flopscope.prediction import predict
+
+    readable = (one for one in profile_file.load_all(paths) if isinstance(one, Profile))
+    return predict(readable, table, summary.total.seconds)
+
+
+def _render(
+    form: str,
+    summary: Summary,
+    ceilings: Summary | None,
+    prediction: "Prediction | None",
+    style: Style,
+) -> str:
+    if form == "json":
+        return json.render(summary, **({"prediction": prediction} if prediction else {}))
+    if form == "csv":
+        from flopscope.reports import csv
+
+        return csv.render(summary)
+    if form == "html":
+        from flopscope.reports import html
+
+        return html.render(summary, ceilings)
+    if form == "trace":
+        from flopscope.reports import trace
+
+        return trace.render(summary)
+    report = terminal.render(summary, style)
+    if prediction:
+        from flopscope.reports.prediction import render
+
+        report += "\n" + render(prediction)
+    return report

@@ -1,0 +1,88 @@
+"""`flopscope run`."""
+
+import contextlib
+import sys
+from typing import Any
+
+import click
+
+from flopscope.commands import say
+from flopscope.commands.measuring import Measurement, Options, measuring_options
+from flopscope.errors import FlopscopeError
+from flopscope.measure import naming, ranks, relay
+from flopscope.measure.caller import Caller
+from flopscope.measure.executable import CannotStart, resolve
+from flopscope.measure.launch import Command
+from flopscope.measure.replay import RepeatedInput
+from flopscope.profile import Profile
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@measuring_options
+@click.option(
+    "--retime",
+    is_flag=True,
+    help="Run COMMAND a second time, uncounted, and divide by that time.",
+)
+@click.argument(
+    "words", metavar="COMMAND...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+def command(words: tuple[str, ...], retime: bool, **given: Any) -> int:
+    """Count the FLOPs of COMMAND, report them on stderr, and save a profile.
+
+    Options end at the first word of COMMAND. The exit status is the program's: 128+N for signal
+    N, 126 if it cannot be run, 127 if it is not found, and 125 if flopscope itself fails.
+
+    \b
+    Examples:
+      flopscope run ./app input.dat
+      flopscope run --retime -o solve.json python solve.py
+      mpirun -n 4 flopscope run -o job ./app
+    """
+    if sys.platform != "linux":
+        raise FlopscopeError("measuring needs Linux. Reports and comparisons work here.")
+    try:
+        return _run(words, retime, Options(**given))
+    except CannotStart as error:
+        say(str(error))
+        return error.status
+
+
+def _run(words: tuple[str, ...], retime: bool, options: Options) -> int:
+    caller = Caller()
+    job = ranks.job_of(caller.environment)
+    if retime and job:
+        raise FlopscopeError(
+            "--retime cannot start a rank of a parallel job again. Leave it out, or on one node "
+            "use `flopscope run --retime mpirun ...`."
+        )
+    program = Command(words[0], resolve(words, caller.environment), caller)
+    output = naming.output_for(options.output, words[0], job)
+    repeated = RepeatedInput() if retime else None
+
+    relay.hold_signals()
+    with Measurement(options, "launch", words, caller.environment, output, job) as measurement:
+        with repeated.for_one_run() if repeated else contextlib.nullcontext() as stdin:
+            profile = program.run_counted(
+                measurement.backends, measurement.recorder, measurement.watch, stdin
+            )
+        if repeated:
+            measurement.recorder.save_interim(profile)
+            _retime(program, profile, repeated, options.quiet)
+        measurement.conclude(profile)
+    return profile.exit_status or 0
+
+
+def _retime(program: Command, profile: Profile, repeated: RepeatedInput, quiet: bool) -> None:
+    if not profile.complete:
+        profile.notes.append("Not retimed: the counted run did not finish.")
+    elif not repeated.intact:
+        profile.notes.append("Not retimed: there was no room in TMPDIR to keep standard input.")
+    else:
+        if not quiet:
+            say("running the command again, uncounted, to time it")
+        try:
+            with repeated.for_one_run() as stdin:
+                program.retime(profile, stdin)
+        except FlopscopeError as error:
+            profile.notes.append(f"Not retimed: {error}")

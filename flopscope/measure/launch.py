@@ -1,0 +1,100 @@
+"""One command from start to end: counted, and for `--retime` once more uncounted."""
+
+import contextlib
+import dataclasses
+import signal
+import time
+from collections.abc import Callable, Sequence
+
+from flopscope.backends import Backend, Launch
+from flopscope.measure.caller import Caller
+from flopscope.measure.child import Child, Ending
+from flopscope.measure.recorder import Recorder
+from flopscope.measure.relay import Relay
+from flopscope.profile import Profile
+
+# Signals that ask a program to stop before its work is done.
+_INTERRUPTIONS = frozenset({signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP})
+
+Wait = Callable[[float], bool]
+
+
+class Command:
+    """`relay.hold_signals` must have been called."""
+
+    def __init__(self, name: str, launch: Launch, caller: Caller) -> None:
+        self._name = name
+        self._launch = launch
+        self._caller = caller
+
+    def run_counted(
+        self,
+        backends: Sequence[Backend],
+        recorder: Recorder,
+        watch: Callable[[Wait], None],
+        stdin: int | None,
+    ) -> Profile:
+        """`watch` samples until the program ends."""
+        launch = dataclasses.replace(
+            self._launch, argv=list(self._launch.argv), environment=dict(self._launch.environment)
+        )
+        for backend in backends:
+            backend.prepare(launch)
+        child = Child(launch, self._caller, stdin)
+        try:
+            for backend in backends:
+                backend.started(child.pid)
+        except BaseException:
+            child.abandon()
+            raise
+
+        # Each of these is a batch system's warning that KILL comes next.
+        saves = dict.fromkeys((signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU), recorder.save_soon)
+        with contextlib.closing(Relay(child, saves)) as relay:
+            recorder.start()
+            child.release(self._name)
+            relay.start()
+            try:
+                watch(relay.wait)
+            finally:
+                # Whatever goes wrong with measuring, the program runs to its end.
+                while not relay.wait(None):
+                    pass
+        profile = recorder.finish(relay.ended)
+        ending = child.reap()
+
+        profile.exit_status = ending.status
+        peaks = (profile.peak_memory_bytes or 0, ending.peak_memory_bytes or 0)
+        profile.peak_memory_bytes = max(peaks) or None
+        if cause := self._cut_short(ending, relay):
+            profile.complete = False
+            profile.notes.insert(0, f"The program was {cause}. This is its work until then.")
+        return profile
+
+    def retime(self, profile: Profile, stdin: int | None) -> None:
+        """Run the command uncounted, and give `profile` its time if it ended the same way."""
+        child = Child(self._launch, self._caller, stdin)
+        with contextlib.closing(Relay(child, {})) as relay:
+            began = time.monotonic()
+            child.release(self._name)
+            relay.start()
+            while relay.ended is None:
+                relay.wait(None)
+        ending = child.reap()
+        cause = self._cut_short(ending, relay)
+        if cause is None and ending.status == profile.exit_status:
+            profile.retimed_seconds = relay.ended - began
+            return
+        outcome = f"was {cause}" if cause else f"ended with another status, {ending.status}"
+        profile.notes.append(f"Not retimed: the second run {outcome}.")
+
+    def _cut_short(self, ending: Ending, relay: Relay) -> str | None:
+        if ending.killed_by:
+            return f"killed by {_signal_name(ending.killed_by)}"
+        interruptions = (relay.received & _INTERRUPTIONS) - self._caller.ignored_signals
+        return f"interrupted by {_signal_name(max(interruptions))}" if interruptions else None
+
+
+def _signal_name(number: int) -> str:
+    names = {member.value: member.name for member in signal.Signals}
+    return f"{names.get(number, f'signal {number}')} ({signal.strsignal(number)})"

@@ -1,0 +1,57 @@
+"""Where a run saves its profile."""
+
+import itertools
+import os
+import re
+import time
+
+from flopscope.errors import FlopscopeError
+from flopscope.output import Output
+from flopscope.profile import Job
+
+_LONGEST_PART = 60
+
+
+def output_for(pattern: str | None, program: str, job: Job | None) -> Output:
+    """The checked place that `-o` names. Without it, a name that replaces nothing."""
+    path = _new_name(program, job) if pattern is None else _expand(pattern, job)
+    if job and os.path.dirname(path):
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        except OSError as error:
+            raise FlopscopeError(
+                f"cannot make the job's folder {os.path.dirname(path)}: {error.strerror}. "
+                "Give -o a folder, or a name with %r for the rank."
+            ) from error
+    return Output(path)
+
+
+def _expand(pattern: str, job: Job | None) -> str:
+    fields = {"r": job.rank if job else 0, "h": os.uname().nodename, "p": os.getpid(), "%": "%"}
+    placeholder = re.compile("%([rhp%])")
+    path = placeholder.sub(lambda found: str(fields[found[1]]), pattern)
+    is_device = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    if job is None or is_device or "r" in placeholder.findall(pattern):
+        return path
+    return os.path.join(path, _rank_file(job))
+
+
+def _new_name(program: str, job: Job | None) -> str:
+    """Ranks must reach the same folder without a word between them, so theirs holds no time."""
+    if job:
+        stem, ending = f"flopscope-job-{_plain(job.id or program)}", f"/{_rank_file(job)}"
+    else:
+        when = time.strftime("%Y%m%d-%H%M%S")
+        stem, ending = f"flopscope-{_plain(program)}-{when}-{os.getpid()}", ".json"
+    names = (stem + (f"-{n}" if n > 1 else "") + ending for n in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _rank_file(job: Job) -> str:
+    return f"rank-{job.rank}.json"
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w.+-]+", "-", os.path.basename(name), flags=re.ASCII)[-_LONGEST_PART:].strip(
+        "-"
+    )

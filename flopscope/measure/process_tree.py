@@ -1,0 +1,170 @@
+"""What /proc says about the measured processes: memory, ranks, and work that cannot be seen."""
+
+import contextlib
+import os
+import time
+
+from flopscope.backends import Backend, Launch
+from flopscope.measure.ranks import job_of
+from flopscope.measure.redaction import storable
+from flopscope.profile import Profile, Sample
+
+# Every ROCm process opens this to reach its GPUs.
+AMD_GPU_DEVICE = "/dev/kfd"
+
+# Programs that have a daemon or another host start the real work.
+_STARTS_WORK_ELSEWHERE = frozenset(
+    {"srun", "flux", "jsrun", "lrun", "aprun", "ibrun", "sbatch", "bsub", "qsub", "docker"}
+)
+# These do so as the command itself, or for an MPI launcher.
+_REMOTE_SHELLS = frozenset({"ssh", "rsh"})
+_MPI_LAUNCHERS = ("mpirun", "mpiexec", "orterun", "prterun")
+
+_SHORTEST_PAUSE = 0.01
+# Looking never takes more than this share of one core, however many processes there are.
+_LOOKING_SHARE = 0.01
+
+
+class ProcessTree(Backend):
+    """Looks at each sample, so a process that lives between two of them is missed."""
+
+    name = "processes"
+
+    def __init__(self) -> None:
+        self._command: str | None = None
+        self._root = 0
+        self._next_look = 0.0
+        self._names: set[str] = set()
+        self._ranks: dict[int, int] = {}
+        # Start times by pid, since a pid can be used again.
+        self._alive: dict[int, str] = {}
+        self._peak_memory = 0
+        self._has_amd_gpus = os.path.exists(AMD_GPU_DEVICE)
+        self._used_amd_gpu = False
+        self._stopped = False
+
+    def prepare(self, launch: Launch) -> None:
+        self._command = os.path.basename(launch.argv[0])
+
+    def started(self, pid: int) -> None:
+        self._root = pid
+
+    def attach(self, pid: int) -> None:
+        self._root = pid
+
+    def sample(self, sample: Sample) -> None:
+        if time.monotonic() < self._next_look:
+            return
+        began = time.thread_time()
+        # Orphans have left the tree, but are still the program's.
+        roots = [self._root, *(pid for pid, at in self._alive.items() if _started_at(pid) == at)]
+        self._alive = {}
+        for root in roots:
+            for pid in () if root in self._alive else (root, *descendants(root)):
+                self._look_at(pid)
+        pause = (time.thread_time() - began) / _LOOKING_SHARE
+        self._next_look = time.monotonic() + max(pause, _SHORTEST_PAUSE)
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    def fill(self, profile: Profile) -> None:
+        profile.peak_memory_bytes = self._peak_memory or None
+        for process in profile.processes:
+            process.rank = self._ranks.get(process.pid or 0)
+        names = self._names | {process.name for process in profile.processes if process.name}
+        for launcher in self._launchers(names):
+            profile.unseen.append(
+                f"{launcher} starts its work elsewhere, where it is not counted. "
+                f"Put flopscope inside it: {launcher} ... flopscope run PROGRAM"
+            )
+        if self._used_amd_gpu:
+            profile.unseen.append(
+                "The program used an AMD GPU, whose work is not counted. Collect it with "
+                "`rocprofv3 --pmc COUNTERS --output-format csv -- PROGRAM`, then "
+                "`flopscope import FILE -o PROFILE`. `flopscope arch show gfx90a` (or your GPU's "
+                "table) lists the counters."
+            )
+        if self._stopped and self._command is not None:
+            self._note_survivors(profile)
+
+    def _look_at(self, pid: int) -> None:
+        started_at = _started_at(pid)
+        if started_at is None:
+            return
+        self._alive[pid] = started_at
+        self._names.add(status_field(pid, "Name") or "")
+        self._peak_memory = max(self._peak_memory, peak_memory(pid) or 0)
+        if self._has_amd_gpus and not self._used_amd_gpu:
+            self._used_amd_gpu = _has_open(pid, AMD_GPU_DEVICE)
+        if pid not in self._ranks and any(name.startswith(_MPI_LAUNCHERS) for name in self._names):
+            entries = _read(f"/proc/{pid}/environ").split(b"\0")
+            job = job_of(dict(entry.partition(b"=")[::2] for entry in entries))
+            if job and pid != self._root:
+                self._ranks[pid] = job.rank
+
+    def _launchers(self, names: set[str]) -> list[str]:
+        found = names & _STARTS_WORK_ELSEWHERE
+        if any(name.startswith(_MPI_LAUNCHERS) for name in names) and names & _REMOTE_SHELLS:
+            found.add("mpirun")
+        if self._command and self._command in _STARTS_WORK_ELSEWHERE | _REMOTE_SHELLS:
+            found.add(self._command)
+        return sorted(found)
+
+    def _note_survivors(self, profile: Profile) -> None:
+        known = {process.pid for process in profile.processes if process.pid} | set(self._alive)
+        survivors = [
+            pid
+            for pid in sorted(known - {self._root})
+            if (started_at := _started_at(pid)) and self._alive.get(pid, started_at) == started_at
+        ]
+        if survivors:
+            names = ", ".join(f"{status_field(pid, 'Name')} ({pid})" for pid in survivors[:5])
+            more = f" and {len(survivors) - 5} more" if survivors[5:] else ""
+            profile.notes.append(
+                f"Still running when the command ended, and let go: {names}{more}. "
+                "Their later work is not counted."
+            )
+
+
+def descendants(pid: int) -> list[int]:
+    """Children, their children and so on. Unlike a scan of /proc, its cost follows the tree."""
+    found = [pid]
+    for parent in found:
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{parent}/task"):
+                found += map(int, _read(f"/proc/{parent}/task/{thread}/children").split())
+    return found[1:]
+
+
+def status_field(pid: int, name: str) -> str | None:
+    rest = (b"\n" + _read(f"/proc/{pid}/status")).partition(f"\n{name}:\t".encode())[2]
+    return storable(rest.partition(b"\n")[0].strip()) or None
+
+
+def peak_memory(pid: int) -> int | None:
+    kibibytes = status_field(pid, "VmHWM")
+    return int(kibibytes.split()[0]) * 1024 if kibibytes else None
+
+
+def _started_at(pid: int) -> str | None:
+    """In clock ticks since boot. None for a process that has ended."""
+    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].decode().split()
+    return fields[19] if fields and fields[0] not in "ZX" else None
+
+
+def _has_open(pid: int, path: str) -> bool:
+    try:
+        with os.scandir(f"/proc/{pid}/fd") as descriptors:
+            return any(os.readlink(descriptor) == path for descriptor in descriptors)
+    except OSError:
+        return False
+
+
+def _read(path: str) -> bytes:
+    """Empty where the process has gone, or is not ours to read."""
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""

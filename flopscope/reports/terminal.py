@@ -1,0 +1,185 @@
+"""The report that a person reads in a terminal: the answer first, then where the work was."""
+
+from itertools import zip_longest
+
+from flopscope.normalise import Figures
+from flopscope.reports import terminal_sections as sections
+from flopscope.reports import text
+from flopscope.reports.terminal_layout import YELLOW, Page, Style
+from flopscope.summary import Summary
+from flopscope.table_schema import Quality
+
+_QUALITY_MEANINGS: dict[Quality, str] = {
+    "exact": "every operation was counted",
+    "measured": "read from hardware counters",
+    "scaled": "read for part of the time, and scaled up",
+    "upper_bound": "the true count may be lower; see the notes",
+    "estimated": "see the notes",
+    "partial": "some work was not seen; see the notes",
+    "unavailable": "nothing could be counted; see the notes",
+}
+
+
+def render(summary: Summary, style: Style | None = None) -> str:
+    page = Page(style or Style())
+    _title(page, summary)
+    if summary.total.flops is not None or not summary.benchmarks:
+        _headline(page, summary)
+        _splits(page, summary.total)
+    sections.benchmarks(page, summary)
+    sections.gpus(page, summary)
+    sections.ranks(page, summary)
+    sections.regions(page, summary)
+    sections.functions(page, summary)
+    sections.lines(page, summary)
+    sections.processes(page, summary)
+    sections.events(page, summary)
+    sections.timeline(page, summary)
+    if summary.notes:
+        page.heading("Notes")
+        for note in summary.notes:
+            page.paragraph(note, "- ")
+    return str(page)
+
+
+def _title(page: Page, summary: Summary) -> None:
+    names = filter(None, (summary.label, text.command(summary.command)))
+    page.heading(": ".join(names) or "flopscope")
+    machine = summary.machine
+    chip = " ".join(filter(None, (machine.cpu, machine.table and f"({machine.table})")))
+    hosts = text.plural(len(summary.hosts), "host") if summary.hosts[1:] else machine.host
+    if place := " on ".join(filter(None, (chip, hosts))):
+        page.paragraph(place)
+
+
+def _headline(page: Page, summary: Summary) -> None:
+    total = summary.total
+    page.gap()
+    page.table(
+        ["<", "native", "normalised"],
+        [
+            ["MFLOPS", text.number(total.native_mflops), text.number(total.mflops)],
+            ["count", text.count(total.native_count), text.count(total.flops)],
+        ],
+        least_widths=(7, 16, 16),
+    )
+    page.gap()
+    doubtful = total.quality not in ("exact", "measured")
+    quality = f"{total.quality}: {_QUALITY_MEANINGS[total.quality]}"
+    for name, value, warns in (
+        ("quality", quality, doubtful),
+        ("ended", _ending(summary), True),
+        ("time", _time(summary), False),
+        ("native", _why_native_differs(summary), False),
+        ("vectors", _vectors(summary), False),
+        ("traffic", _traffic(summary), False),
+        ("energy", summary.joules and f"{text.number(summary.joules)} J in the GPUs", False),
+        ("used", _resources(summary), False),
+    ):
+        if value:
+            page.paragraph(value, f"{name:<9}", YELLOW if warns else None)
+
+
+def _ending(summary: Summary) -> str | None:
+    status = summary.exit_status and f"exit status {summary.exit_status}"
+    return ", ".join(filter(None, (not summary.complete and "incomplete", status)))
+
+
+def _time(summary: Summary) -> str:
+    total = summary.total
+    if total.seconds is None:
+        return "not known, so there are no rates"
+    seconds = text.seconds(total.seconds)
+    if total.timing == "retimed":
+        counted = text.seconds(summary.counted_seconds)
+        return f"{seconds}, of a second run without counting (the counted run took {counted})"
+    span = f"{seconds} of wall time" + (" in the longest rank" if summary.job else "")
+    if total.timing == "direct":
+        return span
+    remedy = (
+        " --retime times a run without it."
+        if summary.exit_status is not None and not summary.job
+        else ""
+    )
+    return f"{span}. Counting slowed the program, so the rates are lower bounds.{remedy}"
+
+
+def _why_native_differs(summary: Summary) -> str | None:
+    total = summary.total
+    if not total.native_count:
+        return None
+    reasons = [table.native for table in summary.tables.values() if table.native]
+    if "software" in (summary.cpu.backend or ""):
+        reasons.insert(0, "Counts instructions. Normalised counts each lane, and an FMA as two.")
+    reasons = reasons or ["The plain sum of the events that were read."]
+    if total.flops is not None:
+        reasons.append(
+            f"Here, {text.number(total.flops / total.native_count)} FLOPs for each count."
+        )
+    return " ".join(dict.fromkeys(reasons))
+
+
+def _vectors(summary: Summary) -> str:
+    """Of the CPU alone. A share is given only where the split behind it is wholly known."""
+    cpu = summary.cpu
+    if not cpu.flops:
+        return ""
+    shares = []
+    if "unknown" not in cpu.by_width:
+        vectorised = cpu.flops - cpu.by_width.get("scalar", 0)
+        shares.append(
+            f"{text.percent(vectorised, cpu.flops)} of the {'CPU ' * bool(summary.gpus)}FLOPs vectorised"
+        )
+    if "unknown" not in cpu.by_operation:
+        shares.append(f"{text.percent(cpu.by_operation.get('fma', 0), cpu.flops)} fused (FMA)")
+    if cpu.masked_flops:
+        masked = text.percent(cpu.masked_flops, cpu.flops + cpu.masked_flops)
+        shares.append(f"masks switched off {masked} of the work issued, which is not counted")
+    return ", ".join(shares)
+
+
+def _traffic(summary: Summary) -> str | None:
+    cpu = summary.cpu
+    if cpu.bytes_loaded is None and cpu.bytes_stored is None:
+        return None
+    moved = f"{text.size(cpu.bytes_loaded)} loaded, {text.size(cpu.bytes_stored)} stored"
+    if cpu.flops_per_byte is None:
+        return moved
+    return f"{moved}: {text.number(cpu.flops_per_byte)} FLOPs a byte"
+
+
+def _resources(summary: Summary) -> str:
+    processes = [row for row in summary.processes if row.pid is not None]
+    threads = sum(thread.tid is not None for row in processes for thread in row.threads)
+    memory = summary.peak_memory_bytes and f"peak memory {text.size(summary.peak_memory_bytes)}"
+    if memory and (processes[1:] or summary.job):
+        memory += " in the largest"
+    parts = (
+        summary.job and text.plural(len(summary.ranks), "rank"),
+        threads and text.plural(threads, "thread"),
+        processes and text.plural(len(processes), "process"),
+        memory,
+    )
+    return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def _splits(page: Page, figures: Figures) -> None:
+    if not figures.flops:
+        return
+    widths = {f"{key}-bit" if key.isdigit() else key: n for key, n in figures.by_width.items()}
+    columns = [
+        [
+            (key, text.percent(flops, figures.flops))
+            for key, flops in sorted(split.items(), key=lambda item: -item[1])
+        ]
+        for split in (figures.by_precision, figures.by_operation, widths)
+    ]
+    rows = zip_longest(*columns, fillvalue=("", ""))
+    page.gap()
+    page.table(
+        ["<precision", "", "<    operation", "", "<    width", ""],
+        [
+            [*first, f"    {second[0]}", second[1], f"    {third[0]}", third[1]]
+            for first, second, third in rows
+        ],
+    )

@@ -1,0 +1,380 @@
+"""The terminal report's tables. Each is left out when it has nothing to say."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from flopscope.profile import Telemetry
+from flopscope.reports import text
+from flopscope.reports.terminal_layout import DIM, Page, bar
+from flopscope.summary import GpuRow, RegionRow, Spread, Summary
+from flopscope.summary.sums import known_sum, mflops
+
+_Row = TypeVar("_Row")
+
+_MOST_ROWS = 10
+_MOST_LINES = 6
+_MOST_REGIONS = 60
+_MOST_TIMELINE_ROWS = 16
+_DEEPEST_INDENT = 8
+_BAR_WIDTH = 40
+# Past the first few, a function below this share is not worth a row.
+_SMALLEST_SHARE = 0.0005
+_ALWAYS_SHOWN = 3
+
+
+def benchmarks(page: Page, summary: Summary) -> None:
+    if not summary.benchmarks:
+        return
+    page.heading("Benchmarks")
+    page.table(
+        ["<", "<device", "size", "FLOPs", "time", "native", "MFLOPS", "<check"],
+        [
+            [
+                row.name,
+                row.device,
+                str(row.size),
+                text.scaled(row.flops),
+                text.seconds(row.seconds),
+                text.number(row.native_mflops),
+                text.number(row.mflops),
+                "passed" if row.passed else "FAILED",
+            ]
+            for row in summary.benchmarks
+        ],
+    )
+
+
+def gpus(page: Page, summary: Summary) -> None:
+    if not summary.gpus:
+        return
+    shown = summary.gpus[:_MOST_ROWS]
+    devices = [("CPU", summary.cpu)] if summary.cpu.backend else []
+    page.heading("Devices")
+    page.table(
+        ["<", "FLOPs", "native MFLOPS", "MFLOPS", "<quality"],
+        [
+            [
+                name,
+                text.scaled(row.flops),
+                text.number(row.native_mflops),
+                text.number(row.mflops),
+                row.quality,
+            ]
+            for name, row in (*devices, *((f"{_gpu_name(gpu)} {gpu.name}", gpu) for gpu in shown))
+        ],
+    )
+    _rest(page, summary.gpus, shown, "GPU")
+    for gpu in shown:
+        if facts := _gpu_facts(gpu, summary.total.seconds):
+            page.paragraph("; ".join(facts), f"{_gpu_name(gpu)}: ")
+
+
+def _gpu_name(gpu: GpuRow) -> str:
+    return f"GPU {gpu.index}" if gpu.rank is None else f"rank {gpu.rank} GPU {gpu.index}"
+
+
+def _gpu_facts(gpu: GpuRow, run_seconds: float | None) -> list[str]:
+    facts = []
+    if gpu.seconds != run_seconds and gpu.seconds is not None:
+        facts.append(f"rates are over {text.seconds(gpu.seconds)}")
+    if tensor := gpu.by_width.get("matrix"):
+        facts.append(
+            f"{text.scaled(tensor)} FLOPs ({text.percent(tensor, gpu.flops)}) on tensor cores"
+        )
+    if gpu.bytes_loaded is not None and gpu.bytes_stored is not None:
+        moved = f"DRAM {text.size(gpu.bytes_loaded)} read, {text.size(gpu.bytes_stored)} written"
+        facts.append(
+            moved
+            + (f", {text.number(gpu.flops_per_byte)} FLOPs a byte" if gpu.flops_per_byte else "")
+        )
+    if gpu.joules is not None:
+        efficiency = f", {text.number(gpu.gflops_per_watt)} GFLOPS/W" if gpu.gflops_per_watt else ""
+        facts.append(f"{text.number(gpu.joules)} J{efficiency}")
+    return facts + _telemetry(gpu.telemetry or Telemetry())
+
+
+def _telemetry(telemetry: Telemetry) -> list[str]:
+    means = (
+        (telemetry.load_percent, "% load"),
+        (telemetry.clock_mhz, " MHz"),
+        (telemetry.watts, " W"),
+    )
+    peaks = (
+        telemetry.temperature_c and f"{telemetry.temperature_c:.0f} C",
+        telemetry.memory_bytes and text.size(telemetry.memory_bytes),
+    )
+    groups = {
+        "mean": [f"{value:,.0f}{unit}" for value, unit in means if value is not None],
+        "peak": [peak for peak in peaks if isinstance(peak, str)],
+        "throttled by": telemetry.throttling,
+    }
+    return [f"{title} {', '.join(values)}" for title, values in groups.items() if values]
+
+
+def ranks(page: Page, summary: Summary) -> None:
+    job = summary.job
+    if job is None:
+        return
+    shown = summary.ranks
+    if len(shown) > _MOST_ROWS:
+        by_work = sorted(
+            shown, key=lambda row: (row.complete and not row.exit_status, -(row.flops or 0))
+        )
+        half = _MOST_ROWS // 2
+        shown = sorted(by_work[:half] + by_work[-half:], key=lambda row: row.rank)
+    page.heading("Ranks" if shown is summary.ranks else "Ranks with the most and the least work")
+    page.table(
+        ["rank", "<host", "<table", "FLOPs", "time", "MFLOPS", "<quality", "<ended"],
+        [
+            [
+                str(row.rank),
+                row.host or "",
+                "" if summary.machine.table else row.table or "",
+                text.scaled(row.flops),
+                text.seconds(row.seconds),
+                text.number(row.mflops),
+                row.quality,
+                f"status {row.exit_status}"
+                if row.exit_status
+                else ""
+                if row.complete
+                else "incomplete",
+            ]
+            for row in shown
+        ],
+    )
+    _rest(page, summary.ranks, shown, "rank")
+    spreads = [("whole run", job.flops_over_ranks, job.seconds_over_ranks)]
+    spreads += [
+        (name, row.flops_over_ranks, row.seconds_over_ranks)
+        for name, row in _tree(summary.regions[:_MOST_REGIONS])
+    ]
+    page.heading("Over the ranks (imbalance: how far max is above mean)")
+    page.table(
+        ["<", "<", "min", "mean", "max", "at rank", "imbalance"],
+        [
+            row
+            for name, flops, seconds in spreads
+            for row in ([name, "FLOPs", *_spread(flops)], ["", "time", *_spread(seconds, True)])
+        ],
+    )
+
+
+def _spread(spread: Spread | None, is_time: bool = False) -> list[str]:
+    if spread is None:
+        return [text.UNKNOWN] * 5
+    show = text.seconds if is_time else text.scaled
+    imbalance = text.percent(spread.imbalance, 1)
+    return [*map(show, (spread.min, spread.mean, spread.max)), str(spread.max_rank), imbalance]
+
+
+def regions(page: Page, summary: Summary) -> None:
+    if not summary.regions:
+        return
+    shown = summary.regions[:_MOST_REGIONS]
+    tree = _tree(shown)
+    slowed = any(row.timing == "instrumented" for row in shown)
+    qualities_differ = any(row.quality != summary.total.quality for row in shown)
+    page.heading("Regions" + " (timed while counting, so their rates are lower bounds)" * slowed)
+    page.table(
+        ["<", "FLOPs", "self", "time", "native MFLOPS", "MFLOPS", "<quality"],
+        [
+            [
+                name,
+                text.scaled(row.flops),
+                text.scaled(row.self_flops),
+                text.seconds(row.seconds),
+                text.number(row.native_mflops),
+                text.number(row.mflops),
+                row.quality if qualities_differ else "",
+            ]
+            for name, row in tree
+        ],
+    )
+    page.gap()
+    page.table(
+        ["<", "calls", "min", "mean", "max", "FLOPs/byte"],
+        [
+            [
+                name,
+                text.count(row.calls),
+                *map(text.seconds, (row.min_seconds, row.mean_seconds, row.max_seconds)),
+                "" if row.flops_per_byte is None else text.number(row.flops_per_byte),
+            ]
+            for name, row in tree
+        ],
+    )
+    if declared := [row for row in shown if row.expected_flops is not None]:
+        page.gap()
+        page.table(
+            ["<", "declared", "counted", "of declared"],
+            [
+                [
+                    row.path,
+                    text.count(row.expected_flops),
+                    text.count(row.flops),
+                    text.percent(row.flops, row.expected_flops),
+                ]
+                for row in declared
+            ],
+        )
+    _rest(page, summary.regions, shown, "region")
+
+
+def _tree(rows: Sequence[RegionRow]) -> list[tuple[str, RegionRow]]:
+    """Each name, indented under the nearest ancestor that has a row."""
+    named = []
+    ancestors: list[list[str]] = []
+    for row in rows:
+        while ancestors and row.names[: len(ancestors[-1])] != ancestors[-1]:
+            ancestors.pop()
+        name = "/".join(row.names[len(ancestors[-1]) if ancestors else 0 :])
+        suffix = " (thread)" if row.scope == "thread" else ""
+        named.append(("  " * min(len(ancestors), _DEEPEST_INDENT) + name + suffix, row))
+        ancestors.append(row.names)
+    return named
+
+
+def functions(page: Page, summary: Summary) -> None:
+    for device, title, noun in (("cpu", "Functions", "function"), ("gpu", "GPU kernels", "kernel")):
+        rows = [row for row in summary.functions if row.device == device]
+        if not rows:
+            continue
+        whole = known_sum(row.flops for row in ([summary.cpu] if device == "cpu" else summary.gpus))
+        least = _SMALLEST_SHARE * (whole or 0)
+        shown = rows[:_ALWAYS_SHOWN]
+        shown += [row for row in rows[_ALWAYS_SHOWN:_MOST_ROWS] if (row.flops or 0) >= least]
+        page.heading(title)
+        page.table(
+            ["share", "FLOPs", f"<{noun}", "<module"],
+            [
+                [
+                    text.percent(row.flops, whole),
+                    text.scaled(row.flops),
+                    row.name,
+                    _file_name(row.module),
+                ]
+                for row in shown
+            ],
+        )
+        _rest(page, rows, shown, noun)
+
+
+def lines(page: Page, summary: Summary) -> None:
+    least = _SMALLEST_SHARE * (summary.total.flops or 0)
+    shown = [row for row in summary.lines[:_MOST_LINES] if (row.flops or 0) >= least]
+    if not shown:
+        return
+    page.heading("Source lines")
+    page.table(
+        ["share", "FLOPs", "<line", "<function"],
+        [
+            [
+                text.percent(row.flops, summary.total.flops),
+                text.scaled(row.flops),
+                f"{_file_name(row.file)}:{row.line}",
+                row.function,
+            ]
+            for row in shown
+        ],
+    )
+
+
+def processes(page: Page, summary: Summary) -> None:
+    threads = sum(len(row.threads) for row in summary.processes)
+    if summary.job or max(len(summary.processes), threads) < 2:
+        return
+    ordered = sorted(summary.processes, key=lambda row: -(row.flops or 0))
+    shown = ordered[:1] + [row for row in ordered[1:_MOST_ROWS] if row.flops]
+    rows = []
+    for process in shown:
+        name = "not told apart" if process.pid is None else f"{process.name or 'pid'} {process.pid}"
+        rank = "" if process.rank is None else f" (rank {process.rank})"
+        rows.append((process.flops, name + rank))
+        if len(process.threads) < 2:
+            continue
+        busiest = sorted(process.threads, key=lambda row: -(row.flops or 0))
+        listed = [row for row in busiest[: max(_MOST_ROWS // len(shown), 2)] if row.flops]
+        rows += [
+            (row.flops, "  not told apart" if row.tid is None else f"  thread {row.tid}")
+            for row in listed
+        ]
+        if others := busiest[len(listed) :]:
+            rows.append(
+                (
+                    known_sum(row.flops for row in others),
+                    f"  {text.plural(len(others), 'other thread')}",
+                )
+            )
+    page.heading("Processes and threads")
+    page.table(
+        ["share", "FLOPs", "<"],
+        [
+            [text.percent(flops, summary.cpu.flops), text.scaled(flops), name]
+            for flops, name in rows
+        ],
+    )
+    _rest(page, ordered, shown, "process")
+
+
+def events(page: Page, summary: Summary) -> None:
+    """Hardware events. The software counter's instruction forms are told by the splits."""
+    by_software = summary.cpu.backend == "software"
+    rows = [
+        row for row in summary.events if row.count and not (by_software and row.device == "cpu")
+    ]
+    if not rows:
+        return
+    shown = sorted(rows, key=lambda row: -(row.flops or 0))[:_MOST_ROWS]
+    several_devices = len({row.device for row in rows}) > 1
+    page.heading("Events")
+    page.table(
+        ["<", "<", "as read", "FLOPs", "coverage"],
+        [
+            [
+                row.device if several_devices else "",
+                row.name,
+                text.count(row.count),
+                text.scaled(row.flops),
+                text.percent(row.coverage, 1) if row.coverage < 1 else "",
+            ]
+            for row in shown
+        ],
+    )
+    _rest(page, rows, shown, "event")
+
+
+def timeline(page: Page, summary: Summary) -> None:
+    intervals = summary.timeline
+    if len(intervals) < 2 or not any(interval.flops for interval in intervals):
+        return
+    count = min(len(intervals), _MOST_TIMELINE_ROWS)
+    rates = []
+    for row in range(count):
+        group = intervals[row * len(intervals) // count : (row + 1) * len(intervals) // count]
+        rate = mflops(known_sum(one.flops for one in group), group[-1].end - group[0].start)
+        rates.append((group[-1].end, rate))
+    fastest = max(rate or 0 for _, rate in rates) or 1
+    page.heading("Timeline" + " (of the counted run)" * (summary.total.timing == "retimed"))
+    page.table(
+        ["until", "MFLOPS", "<"],
+        [
+            [
+                text.seconds(end),
+                text.number(rate),
+                bar((rate or 0) / fastest, min(_BAR_WIDTH, page.width // 2)),
+            ]
+            for end, rate in rates
+        ],
+    )
+
+
+def _file_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _rest(page: Page, rows: Sequence[_Row], shown: Sequence[_Row], noun: str) -> None:
+    if left := len(rows) - len(shown):
+        page.paragraph(
+            f"and {text.plural(left, f'more {noun}')} (--format json has all)", emphasis=DIM
+        )

@@ -1,0 +1,157 @@
+"""Regions of every process and rank, as one tree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import asdict
+
+from flopscope.normalise import Figures, normalise, weakest
+from flopscope.profile import Counts, Profile, Region
+from flopscope.summary.rows import RegionRow, Span
+from flopscope.summary.sums import SpreadSum, WorkSum, known_max, known_min, known_sum, plus
+
+Path = tuple[str, ...]
+
+
+class _Node:
+    """One path, over all ranks."""
+
+    def __init__(self, first: Region) -> None:
+        self.scope = first.scope
+        self.work = WorkSum()
+        self.calls = 0
+        self.self_flops: int | None = None
+        self.expected_flops: float | None = None
+        self.seconds: float | None = None
+        self.shortest_call: float | None = None
+        self.longest_call: float | None = None
+        self.timed_calls = 0
+        self.seconds_in_calls = 0.0
+        self.flops_over_ranks = SpreadSum()
+        self.seconds_over_ranks = SpreadSum()
+        self.spans: list[Span] = []
+
+    def add_calls(self, region: Region) -> None:
+        self.calls += region.calls
+        self.expected_flops = plus(self.expected_flops, region.expected_flops)
+        self.shortest_call = known_min((self.shortest_call, region.min_seconds))
+        self.longest_call = known_max((self.longest_call, region.max_seconds))
+        if region.mean_seconds is not None:
+            self.timed_calls += region.calls
+            self.seconds_in_calls += region.mean_seconds * region.calls
+        elif region.seconds is not None:
+            self.timed_calls += region.calls
+            self.seconds_in_calls += region.seconds
+
+    def row(self, path: Path, is_job: bool) -> RegionRow:
+        return RegionRow(
+            **asdict(self.work.over(self.seconds)),
+            path="/".join(path),
+            names=list(path),
+            scope=self.scope,
+            calls=self.calls,
+            self_flops=self.self_flops,
+            expected_flops=self.expected_flops,
+            min_seconds=self.shortest_call,
+            mean_seconds=self.seconds_in_calls / self.timed_calls if self.timed_calls else None,
+            max_seconds=self.longest_call,
+            flops_over_ranks=self.flops_over_ranks.spread() if is_job else None,
+            seconds_over_ranks=self.seconds_over_ranks.spread() if is_job else None,
+            spans=self.spans,
+        )
+
+
+class RegionTree:
+    def __init__(self) -> None:
+        self._nodes: dict[Path, _Node] = {}
+
+    def add(self, profile: Profile, rank: int | None, keep_spans: bool) -> None:
+        spans: dict[Path, list[Span]] = defaultdict(list)
+        in_children: Counter[tuple[int | None, Path]] = Counter()
+        for region in profile.regions:
+            path = tuple(region.path)
+            node = self._nodes.get(path) or self._nodes.setdefault(path, _Node(region))
+            node.add_calls(region)
+            flops = None
+            for figures, counts in _devices(profile, region):
+                node.work.add(figures, counts)
+                flops = plus(flops, figures.flops)
+            in_children[region.pid, path[:-1]] += flops or 0
+            spans[path].append(_span(region, rank, flops))
+
+        for path, passes in spans.items():
+            node = self._nodes[path]
+            seconds = _wall_seconds(passes)
+            node.seconds = known_max((node.seconds, seconds))
+            node.flops_over_ranks.add(rank or 0, known_sum(span.flops for span in passes))
+            node.seconds_over_ranks.add(rank or 0, seconds)
+            for span in passes:
+                if span.flops is not None:
+                    # Children that ran at once in several threads each hold the others' work too.
+                    inner = min(in_children[span.pid, path], span.flops)
+                    in_children[span.pid, path] -= inner
+                    node.self_flops = plus(node.self_flops, span.flops - inner)
+            if keep_spans:
+                node.spans += passes
+
+    def rows(self, is_job: bool) -> list[RegionRow]:
+        """Depth first, with siblings in the order in which they were first seen."""
+        places: dict[Path, tuple[int, ...]] = {(): ()}
+        for path in self._nodes:
+            for depth in range(1, len(path) + 1):
+                if path[:depth] not in places:
+                    places[path[:depth]] = (*places[path[: depth - 1]], len(places))
+        ordered = sorted(self._nodes, key=places.__getitem__)
+        return [self._nodes[path].row(path, is_job) for path in ordered]
+
+
+def _devices(profile: Profile, region: Region) -> Iterator[tuple[Figures, Counts]]:
+    readings = [(profile.cpu, region.counts)] if profile.cpu else []
+    readings += [
+        (gpu.source, region.gpu_counts[gpu.index])
+        for gpu in profile.gpus
+        if gpu.index in region.gpu_counts
+    ]
+    for source, counts in readings:
+        if region.quality == "unavailable":
+            yield Figures(timing=source.timing), counts
+            continue
+        figures = normalise(source, counts, None)
+        if region.quality and figures.flops is not None:
+            figures.quality = weakest((figures.quality, region.quality))
+        yield figures, counts
+
+
+def _span(region: Region, rank: int | None, flops: int | None) -> Span:
+    return Span(
+        rank=rank,
+        pid=region.pid,
+        first_entered=region.first_entered,
+        last_left=region.last_left,
+        calls=region.calls,
+        seconds=region.seconds,
+        flops=flops,
+    )
+
+
+def _wall_seconds(passes: Sequence[Span]) -> float | None:
+    """Processes that overlap take as long as the slowest. Those that take turns add up."""
+    if len(passes) == 1:
+        return passes[0].seconds
+    stretches: list[tuple[float, float, float]] = []
+    for span in passes:
+        if span.first_entered is None or span.last_left is None or span.seconds is None:
+            return known_max(span.seconds for span in passes)
+        stretches.append((span.first_entered, span.last_left, span.seconds))
+    # The heaviest chain of stretches that follow one another: the critical path.
+    longest = finished = 0.0
+    chain_ending_in = [0.0] * len(stretches)
+    starts = [(stretch[0], False, index) for index, stretch in enumerate(stretches)]
+    ends = [(stretch[1], True, index) for index, stretch in enumerate(stretches)]
+    for _, is_end, index in sorted(starts + ends):
+        if is_end:
+            finished = max(finished, chain_ending_in[index])
+        else:
+            chain_ending_in[index] = finished + stretches[index][2]
+            longest = max(longest, chain_ending_in[index])
+    return longest
