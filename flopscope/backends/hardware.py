@@ -6,8 +6,8 @@ import resource
 import stat
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from flopscope import machine
@@ -30,6 +30,9 @@ Totals = Sequence[int]
 class Task(NamedTuple):
     pid: int
     tid: int
+
+
+Row = tuple[Task | None, Totals]
 
 
 class Counters:
@@ -67,9 +70,10 @@ class HardwareBackend(Backend):
         self._program = ""
         self._unseen: list[str] = []
         self._lost: str | None = None
+        self._final_rows: list[Row] = []
 
     def open(self, task: Task, *, at_exec: bool, details: bool) -> Counters:
-        """Counters that wait for `start`, or the next exec. `details` asks for rows of offspring."""
+        """Counters that wait for `start`, or the next exec. `details` asks for thread rows."""
         raise NotImplementedError
 
     def decode(self, totals: Totals) -> Counts:
@@ -124,9 +128,10 @@ class HardwareBackend(Backend):
         deadline = time.monotonic() + ATTACH_SECONDS
         try:
             while True:
-                tasks = _tasks_under(pid)
+                pids = _family(pid)
+                tasks = _threads(pids)
                 refused = self._open_all(pid, tasks)
-                newborn = _tasks_under(pid) - tasks
+                newborn = (_threads(pids) - tasks) | _threads(_family(pid) - pids)
                 if not newborn or time.monotonic() > deadline:
                     break
                 self.close()
@@ -135,7 +140,7 @@ class HardwareBackend(Backend):
         except OSError as error:
             self.close()
             raise BackendUnavailable(causes.explain(error, pid)) from None
-        for process in {task.pid for task in tasks}:
+        for process in pids:
             self._names[process] = causes.read_text(f"/proc/{process}/comm")
         if newborn:
             self._unseen.append(
@@ -164,42 +169,50 @@ class HardwareBackend(Backend):
         return refused
 
     def sample(self, sample: Sample) -> None:
-        try:
-            sample.counts = self._sum(counters.read() for counters in self._counters)
-        except (OSError, BackendUnavailable) as error:
-            self._lost = str(error)
+        with self._reading():
+            last = [totals for _, totals in self._final_rows]
+            sample.counts = self._sum(last or [counters.read() for counters in self._counters])
 
     def fill(self, profile: Profile) -> None:
         profile.cpu = self.source()
         profile.notes += self.notes()
         profile.unseen += self._unseen
-        try:
-            rows = [row for counters in self._counters for row in counters.split().items()]
-        except (OSError, BackendUnavailable) as error:
-            self._lost = str(error)
+        with self._reading():
+            rows = self._final_rows or self._rows()
         if self._lost:
             profile.cpu.quality = "unavailable"
             profile.notes.append(f"The counters could not be read: {self._lost}.")
-            return
-        profile.counts = self._sum(totals for _, totals in rows)
-        profile.processes = self._processes(rows)
+        else:
+            profile.counts = self._sum(totals for _, totals in rows)
+            profile.processes = self._processes(rows)
 
     def stop(self) -> None:
-        for counters in self._counters:
-            try:
+        """Reads once, for a thread that is born at this moment may go on counting."""
+        with self._reading():
+            for counters in self._counters:
                 counters.stop()
-            except (OSError, BackendUnavailable) as error:
-                self._lost = str(error)
+            self._final_rows = self._rows()
 
     def close(self) -> None:
         while self._counters:
             self._counters.pop().close()
 
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """A read that fails costs the figure, but never the program's run."""
+        try:
+            yield
+        except (OSError, BackendUnavailable) as error:
+            self._lost = self._lost or str(error)
+
+    def _rows(self) -> list[Row]:
+        return [row for counters in self._counters for row in counters.split().items()]
+
     def _sum(self, readings: Iterable[Totals]) -> Counts:
         totals = [sum(column) for column in zip(*readings, strict=True)]
         return self.decode(totals) if totals else Counts()
 
-    def _processes(self, rows: list[tuple[Task | None, Totals]]) -> list[Process]:
+    def _processes(self, rows: list[Row]) -> list[Process]:
         tree: dict[int | None, dict[int | None, list[Totals]]] = defaultdict(dict)
         for task, totals in sorted(rows, key=lambda row: (row[0] is None, row[0])):
             pid, tid = task or (None, None)
@@ -234,15 +247,19 @@ def _changes_identity(executable: str) -> bool:
     )
 
 
-def _tasks_under(pid: int) -> set[Task]:
-    """The threads of a process and of its descendants, but for flopscope's own."""
+def _family(pid: int) -> set[int]:
+    """A process and its descendants, of which flopscope may be one."""
     import psutil
 
     pids = {pid}
     with suppress(psutil.Error):
         pids.update(child.pid for child in psutil.Process(pid).children(recursive=True))
+    return pids - {os.getpid()}
+
+
+def _threads(pids: set[int]) -> set[Task]:
     tasks: set[Task] = set()
-    for process in pids - {os.getpid()}:
+    for pid in pids:
         with suppress(FileNotFoundError, ProcessLookupError):
-            tasks.update(Task(process, int(tid)) for tid in os.listdir(f"/proc/{process}/task"))
+            tasks.update(Task(pid, int(tid)) for tid in os.listdir(f"/proc/{pid}/task"))
     return tasks

@@ -30,9 +30,9 @@ class PerfBackend(HardwareBackend):
                 f"the table {table.name} has no set whose events all have a `config`; add them,"
                 " or use `--backend papi`"
             )
-        option, groups = fit(table, candidates, lambda names: _try_group(encode_all(table, names)))
+        option, groups = fit(table, candidates, lambda names: try_group(_encode_all(table, names)))
         super().__init__(table, option, [name for group in groups for name in group])
-        self._plan = Plan([encode_all(table, group) for group in groups], self.source())
+        self._plan = Plan([_encode_all(table, group) for group in groups], self.source())
 
     def plan(self) -> Plan:
         return self._plan
@@ -59,7 +59,7 @@ class PerfBackend(HardwareBackend):
 
 
 def fit(
-    table: Table, candidates: list[Option], try_group: Callable[[list[str]], None]
+    table: Table, candidates: list[Option], attempt: Callable[[list[str]], None]
 ) -> tuple[Option, list[list[str]]]:
     """Groups that really get onto the counters, of which a watchdog or a hypervisor may keep some.
 
@@ -70,7 +70,7 @@ def fit(
     while arranged := event_sets.arrange(table, candidates, counters):
         for group in arranged[1]:
             try:
-                try_group(group)
+                attempt(group)
             except OSError as error:
                 refusal = causes.explain(error)
                 if error.errno not in TOO_MANY_EVENTS:
@@ -83,7 +83,7 @@ def fit(
     raise BackendUnavailable(refusal)
 
 
-def encode_all(table: Table, names: list[str]) -> Group:
+def _encode_all(table: Table, names: list[str]) -> Group:
     return {name: _encode(table.events[name]) for name in names}
 
 
@@ -119,6 +119,6 @@ def _counters(table: Table) -> dict[str | None, int]:
     return {pmu: table.hybrid_pmus.get(pmu or "", general) for pmu in pmus}
 
 
-def _try_group(group: Group) -> None:
+def try_group(group: Group) -> None:
     with pinned_here(group) as events:
         syscall.read_event(events[0])

@@ -1,4 +1,4 @@
-"""The counts of single threads, which the kernel reports as each one that inherited an event ends."""
+"""Counts of single threads, which the kernel reports as each that inherited an event ends."""
 
 import fcntl
 import mmap

@@ -1,0 +1,70 @@
+"""`flopscope attach`."""
+
+import math
+import sys
+from typing import Any
+
+import click
+
+from flopscope.commands import say
+from flopscope.commands.measuring import Measurement, Options, measuring_options
+from flopscope.errors import FlopscopeError
+from flopscope.measure import naming
+from flopscope.reports import text
+
+# PID_MAX_LIMIT of a 64-bit kernel.
+_LARGEST_PID = 1 << 22
+
+
+def _check_duration(ctx: click.Context, param: click.Parameter, value: float | None) -> object:
+    if value is not None and not 0 < value < math.inf:
+        raise click.BadParameter(f"give a number of seconds above 0, not {value}.")
+    return value
+
+
+@click.command("attach")
+@click.argument("pid", type=click.IntRange(1, _LARGEST_PID))
+@click.option(
+    "--duration",
+    metavar="SECONDS",
+    type=float,
+    callback=_check_duration,
+    help="Stop after this long.  [default: at Ctrl-C, or when the process ends]",
+)
+@measuring_options
+def command(pid: int, duration: float | None, **given: Any) -> None:
+    """Count the FLOPs of process PID for a while, report them on stderr, and save a profile.
+
+    The process goes on running afterwards.
+
+    \b
+    Examples:
+      flopscope attach 4242 --duration 10
+      flopscope attach 4242 --interval 0.5 -o solve.json
+    """
+    if sys.platform != "linux":
+        raise FlopscopeError("measuring needs Linux. Reports and comparisons work here.")
+    from flopscope.measure.attach import Target, keep_vigil
+
+    options = Options(**given)
+    target = Target(pid)
+    output = naming.output_for(options.output, target.command[0], job=None)
+    with (
+        keep_vigil(target) as vigil,
+        Measurement(options, "attach", target.command, target.environment, output) as measurement,
+    ):
+        for backend in measurement.backends:
+            backend.attach(pid)
+        measurement.recorder.start()
+        if duration:
+            vigil.stop_after(duration)
+        if not options.quiet:
+            say(f"attached to process {pid}; Ctrl-C stops counting")
+        measurement.watch(vigil.wait)
+        profile = measurement.recorder.finish()
+        fate = "until it ended" if vigil.target_ended else "and then let it go"
+        profile.notes.append(
+            f"Attached to process {pid} for {text.seconds(profile.seconds)}, {fate}. Its work"
+            " outside that time is not counted."
+        )
+        measurement.conclude(profile)
