@@ -1,1 +1,40 @@
-"""A FLOPS profiler: native and normalised MFLOPS, with or without a PMU."""
+"""A FLOPS profiler: native and normalised MFLOPS, with or without a PMU.
+
+with flopscope.region("solve") as r:
+    ...
+print(r.flops, r.mflops)
+"""
+
+# Not from typing, which takes longer to import than all of this.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from flopscope.comparison import compare
+    from flopscope.errors import FlopscopeError
+    from flopscope.measure.regions.region import Region, region, results
+    from flopscope.normalise import Figures
+    from flopscope.profile import Profile
+    from flopscope.profile_file import load
+
+__all__ = ["Figures", "FlopscopeError", "Profile", "Region", "compare", "load", "region", "results"]
+
+_MODULES = {
+    "Figures": "flopscope.normalise",
+    "FlopscopeError": "flopscope.errors",
+    "Profile": "flopscope.profile",
+    "Region": "flopscope.measure.regions.region",
+    "compare": "flopscope.comparison",
+    "load": "flopscope.profile_file",
+    "region": "flopscope.measure.regions.region",
+    "results": "flopscope.measure.regions.region",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'flopscope' has no attribute {name!r}")
+    value = globals()[name] = getattr(__import__(_MODULES[name], fromlist=[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

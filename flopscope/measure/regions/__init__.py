@@ -1,0 +1,1 @@
+"""Regions: the Python side of native/markers, inside the program and in the launcher."""

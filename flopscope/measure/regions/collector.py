@@ -1,0 +1,101 @@
+"""Gathers the regions of a launched program and of every process that it starts."""
+
+import os
+import time
+from typing import TYPE_CHECKING, cast
+
+import msgspec
+
+from flopscope.backends import Backend, Launch
+from flopscope.errors import BackendUnavailable
+from flopscope.measure.regions import library, store
+from flopscope.profile import Profile
+
+if TYPE_CHECKING:
+    from flopscope.backends.gpu import GpuBackend
+    from flopscope.backends.hardware import HardwareBackend
+    from flopscope.backends.perf.plan import Plan
+    from flopscope.backends.software import SoftwareBackend
+    from flopscope.measure.regions.records import Tree
+
+# A job of many processes can make the same mistake in each, with other names.
+MAX_NOTES = 40
+
+
+class RegionCollector(Backend):
+    """Goes last in a launch's list, after the backends that it is given."""
+
+    name = "regions"
+
+    def __init__(self, cpu_backend: Backend, gpu_backend: "GpuBackend | None") -> None:
+        self._cpu = cpu_backend
+        self._gpu = gpu_backend
+        self._plan: Plan | None = None
+        self._store: store.Store | None = None
+        self._why_uncounted: str | None = None
+        self._why_unrecorded: str | None = None
+        self._origin = 0
+
+    def prepare(self, launch: Launch) -> None:
+        launch.environment.pop(os.fsencode(store.VARIABLE), None)
+        try:
+            self._store = self._new_store()
+        except OSError as error:
+            self._why_unrecorded = f"Regions are not recorded: {error.strerror}."
+        else:
+            launch.environment[os.fsencode(store.VARIABLE)] = os.fsencode(self._store.location)
+
+    def started(self, pid: int) -> None:
+        self._origin = time.monotonic_ns()
+
+    def fill(self, profile: Profile) -> None:
+        if self._store is None:
+            profile.notes += [self._why_unrecorded] if self._why_unrecorded else []
+            return
+        contents = self._store.read()
+        notes = self._add_regions(contents.trees, profile) if contents.trees else []
+        if contents.overflowed:
+            notes.insert(0, "Some regions found no room in shared memory; raise `ulimit -f`.")
+        if contents.damaged:
+            notes.insert(0, "The program overwrote region records; some regions are lost.")
+        if contents.overflowed or contents.damaged:
+            for region in profile.regions:
+                region.quality = region.quality or "partial"
+        notes = list(dict.fromkeys(notes))
+        profile.notes += notes[:MAX_NOTES]
+        if len(notes) > MAX_NOTES:
+            profile.notes.append(f"{len(notes) - MAX_NOTES:,} more notes on regions are left out.")
+
+    def close(self) -> None:
+        if self._store:
+            self._store.close()
+            self._store = None
+
+    def _new_store(self) -> store.Store:
+        if self._cpu.name == "software":
+            return store.Store(library.SOURCE_SOFTWARE, [], b"")
+        try:
+            self._plan = cast("HardwareBackend", self._cpu).plan()
+        except BackendUnavailable as error:
+            self._why_uncounted = f"Regions are timed but not counted: {error}."
+            return store.Store(library.SOURCE_NONE, [], b"")
+        return store.Store(library.SOURCE_PERF, self._plan.attrs(), msgspec.json.encode(self._plan))
+
+    def _add_regions(self, trees: list["Tree"], profile: Profile) -> list[str]:
+        from flopscope.measure.regions import rows
+
+        decoder: rows.Decoder = rows.no_counts
+        if self._plan:
+            decoder = rows.perf_decoder(self._plan)
+        elif self._cpu.name == "software":
+            decoder = rows.software_decoder(cast("SoftwareBackend", self._cpu).decode)
+        notes = [self._why_uncounted] if self._why_uncounted else []
+        # After an exec, ids start again, and the GPU's are those of the last program.
+        last_of = {tree.pid: tree for tree in trees}
+        for tree in trees:
+            gpu = self._gpu if last_of[tree.pid] is tree else None
+            gpu_counts = gpu.region_counts(tree.pid) if gpu else {}
+            regions, tree_notes = rows.regions_of(tree, decoder, gpu_counts, self._origin)
+            profile.regions += regions
+            notes += tree_notes
+        return notes

@@ -1,0 +1,104 @@
+"""What this process's own regions have counted: a pass's figures, and a profile of them all."""
+
+import os
+import sys
+
+import msgspec
+
+from flopscope import machine, normalise
+from flopscope.backends.perf.plan import Plan
+from flopscope.measure.redaction import kept_variables, storable
+from flopscope.measure.regions import library, records, rows
+from flopscope.measure.regions.session import Outcome, Session, WithGpu
+from flopscope.normalise import Figures
+from flopscope.profile import FORMAT, Counts, Process, Profile, Source
+
+
+def figures_of(session: Session, outcome: Outcome) -> Figures:
+    cpu = outcome.cpu if isinstance(outcome, WithGpu) else outcome
+    if not cpu:
+        return Figures()
+    reading = records.reading(cpu)
+    seconds = reading.nanoseconds / rows.NANOSECONDS
+    counts = _decoder(session)(reading.counts)
+    source = _source(session)
+    if quality := rows.quality_of(reading.faults):
+        weaker = (
+            quality if quality == "unavailable" else normalise.weakest([quality, source.quality])
+        )
+        source = msgspec.structs.replace(source, quality=weaker)
+    parts = [normalise.normalise(source, counts, seconds)]
+    if isinstance(outcome, WithGpu) and session.gpu:
+        gpu_counts = outcome.gpu.counts()
+        parts += [
+            normalise.normalise(gpu.source, gpu_counts[gpu.index], seconds)
+            for gpu in session.gpu.gpus()
+            if gpu.index in gpu_counts
+        ]
+    return normalise.combine(parts, seconds)
+
+
+def profile_of(session: Session | None) -> Profile:
+    """Its total is the work done in any region, over the time that any was open."""
+    profile = Profile(
+        format=FORMAT,
+        command=[storable(word) for word in sys.orig_argv],
+        environment=kept_variables(os.environb),
+        machine=machine.describe(),
+    )
+    tree = records.Tree(os.getpid())
+    tree.read(session.records() if session else b"")
+    if session is None or not tree.nodes:
+        profile.notes += session.notes if session else []
+        profile.notes.append("No region has been recorded in this process.")
+        return profile
+
+    decoder = _decoder(session)
+    gpu_counts = session.gpu.region_counts() if session.gpu else {}
+    profile.regions, notes = rows.regions_of(tree, decoder, gpu_counts, session.origin)
+    total, left_out = rows.total_of(tree)
+    profile.counts = decoder(total)
+    profile.processes = [Process(pid=tree.pid, counts=profile.counts)]
+    profile.seconds = tree.nodes[records.ROOT].numbers.wall / rows.NANOSECONDS
+    profile.cpu = _source(session)
+    profile.notes += [*session.notes, *notes]
+    profile.notes += session.counter.notes() if session.counter else []
+    profile.unseen += [left_out] if left_out else []
+
+    outermost = [node.numbers.faults for node in tree.nodes[records.ROOT].children]
+    if all(faults & library.FAULT_UNCOUNTED for faults in outermost):
+        profile.cpu = msgspec.structs.replace(profile.cpu, quality="unavailable")
+    elif any(outermost):
+        profile.unseen.append("The total lacks what partial and unavailable regions missed.")
+    if session.gpu:
+        profile.notes += session.gpu.notes()
+        profile.gpus = [
+            msgspec.structs.replace(gpu, counts=_gpu_total(profile, gpu.index))
+            for gpu in session.gpu.gpus()
+        ]
+    return profile
+
+
+def _gpu_total(profile: Profile, index: int) -> Counts:
+    outermost = (region for region in profile.regions if len(region.path) == 1)
+    return normalise.add_counts(r.gpu_counts[index] for r in outermost if index in r.gpu_counts)
+
+
+def _decoder(session: Session) -> rows.Decoder:
+    if session.description:
+        session.plan = msgspec.json.decode(session.description, type=Plan)
+        session.description = b""
+    if session.source == library.SOURCE_SOFTWARE and not session.counter:
+        from flopscope.backends.software.inprocess import Counter
+
+        session.counter = Counter.of_this_process()
+    if session.plan:
+        return rows.perf_decoder(session.plan)
+    return rows.software_decoder(session.counter.decode) if session.counter else rows.no_counts
+
+
+def _source(session: Session) -> Source:
+    """After decoding, which may meet new instruction forms."""
+    if session.plan:
+        return session.plan.source
+    return session.counter.source() if session.counter else Source(backend="none")

@@ -1,0 +1,198 @@
+"""`flopscope.region` and `flopscope.results`."""
+
+import _thread
+import contextlib
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Literal, Self, SupportsInt, TypeVar, overload
+
+from flopscope.measure.regions import library
+from flopscope.measure.regions.session import Outcome, Session
+
+if TYPE_CHECKING:
+    from flopscope.normalise import Figures
+    from flopscope.profile import Profile
+    from flopscope.table_schema import Quality
+
+Function = TypeVar("Function", bound=Callable[..., object])
+Scope = Literal["process", "thread"]
+
+_SCOPES = {"process": library.PROCESS, "thread": library.THREAD}
+# Leaves room in the library's 128 bits for the sum over calls.
+_MAX_EXPECTED_FLOPS = 10**27
+
+
+class _Pass:
+    """One stay in a region. `handle` is 0 once it has ended."""
+
+    __slots__ = ("handle", "outer", "region")
+    handle: int
+    outer: "_Pass | None"
+    region: "Region"
+
+
+# Each thread and each task has its own. Passes that have ended are skipped, not unset, because a
+# generator can end one in another context than it began in.
+_innermost: ContextVar[_Pass | None] = ContextVar("flopscope_region", default=None)
+_session: Session | None = None
+_starting = _thread.allocate_lock()
+
+
+def _started() -> Session:
+    global _session
+    with _starting:
+        _session = _session or Session()
+    _session.warn_once()
+    return _session
+
+
+class Region:
+    """A named stretch of code. Its figures are those of the last pass that ended; None until then.
+
+    One object may be entered again, also from several threads or tasks at once.
+    """
+
+    __slots__ = ("_encoded", "_figures", "_last", "_outcome", "_scope", "expected_flops", "name")
+
+    def __init__(
+        self, name: str, scope: Scope = "process", expected_flops: SupportsInt | None = None
+    ) -> None:
+        try:
+            self._encoded = name.encode(errors="backslashreplace")
+            self._scope = _SCOPES[scope]
+        except AttributeError:
+            raise TypeError(f"a region's name is a str, not {type(name).__name__}") from None
+        except KeyError:
+            raise ValueError(f'scope is "process" or "thread", not {scope!r}') from None
+        self.name = name
+        self.expected_flops = None if expected_flops is None else _whole_flops(expected_flops)
+        self._outcome: Outcome | None = None
+
+    def __enter__(self) -> Self:
+        session = _session or _started()
+        outer = _innermost.get()
+        while outer is not None and not outer.handle:
+            outer = outer.outer
+        this = self._last = _Pass()
+        this.outer = outer
+        this.region = self
+        name = self._encoded
+        this.handle = session.enter(name, len(name), self._scope, outer.handle if outer else 0)
+        _innermost.set(this)
+        if self.expected_flops is not None:
+            session.declare(this.handle, self.expected_flops)
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        this = _innermost.get()
+        while this is not None and (this.region is not self or not this.handle):
+            this = this.outer
+        this = this or self._last
+        handle, this.handle = this.handle, 0
+        if handle and _session:
+            self._outcome = _session.leave(handle)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def __call__(self, function: Function) -> Function:
+        from flopscope.measure.regions.decorating import decorated
+
+        # A generator's declared work is for all its steps together.
+        later_steps = Region(self.name, self.scope, None if self.expected_flops is None else 0)
+        return decorated(function, self, later_steps)
+
+    @property
+    def scope(self) -> Scope:
+        return "thread" if self._scope == library.THREAD else "process"
+
+    @property
+    def figures(self) -> "Figures":
+        """All the figures, with the splits by precision, operation and width."""
+        outcome = self._outcome
+        known: tuple[Outcome | None, Figures] | None = getattr(self, "_figures", None)
+        if known is None or known[0] is not outcome:
+            session = _session or _started()
+            with session.muted():
+                from flopscope.measure.regions.outcomes import figures_of
+
+                known = self._figures = outcome, figures_of(session, outcome or b"")
+        return known[1]
+
+    @property
+    def flops(self) -> int | None:
+        return self.figures.flops
+
+    @property
+    def seconds(self) -> float | None:
+        return self.figures.seconds
+
+    @property
+    def mflops(self) -> float | None:
+        return self.figures.mflops
+
+    @property
+    def native_count(self) -> int | None:
+        return self.figures.native_count
+
+    @property
+    def native_mflops(self) -> float | None:
+        return self.figures.native_mflops
+
+    @property
+    def quality(self) -> "Quality":
+        return self.figures.quality
+
+    def __repr__(self) -> str:
+        if self._outcome is None or _session is None:
+            return f"<region {self.name!r}: not ended>"
+        with _session.muted():
+            from flopscope.measure.regions.printing import one_line
+
+            return one_line(self.name, self.figures, self.expected_flops)
+
+
+@overload
+def region(
+    name: str, scope: Scope = "process", expected_flops: SupportsInt | None = None
+) -> Region: ...
+@overload
+def region(name: Function) -> Function: ...
+def region(
+    name: str | Function, scope: Scope = "process", expected_flops: SupportsInt | None = None
+) -> Region | Function:
+    """Count the FLOPs of a block, or of each call of a function.
+
+        with flopscope.region("solve") as r:
+            ...
+        print(r.flops, r.mflops, r.quality)
+
+    `scope="process"` counts every thread, BLAS and OpenMP pools included; `"thread"` counts the
+    caller alone. `expected_flops` is shown beside the count. A bare `@flopscope.region` takes the
+    function's name.
+    """
+    if callable(name):
+        return Region(getattr(name, "__qualname__", type(name).__name__))(name)
+    return Region(name, scope, expected_flops)
+
+
+def results() -> "Profile":
+    """A profile of this process's regions so far. Print it, or `.save(path)` it."""
+    with _session.muted() if _session else contextlib.nullcontext():
+        from flopscope.measure.regions.outcomes import profile_of
+
+        return profile_of(_session)
+
+
+def _whole_flops(expected: SupportsInt) -> int:
+    """Truncates, since even rounding may be arithmetic in the region round this one."""
+    try:
+        flops = -1 if isinstance(expected, str | bytes) else int(expected)
+    except (TypeError, ValueError, OverflowError):
+        flops = -1
+    if not 0 <= flops <= _MAX_EXPECTED_FLOPS:
+        raise ValueError(f"expected_flops is a number from 0 to 1e27, not {expected!r}")
+    return flops

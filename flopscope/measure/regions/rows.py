@@ -1,0 +1,167 @@
+"""One process's records, as the rows and notes of a profile."""
+
+import errno
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from flopscope.backends.perf import causes
+from flopscope.backends.perf.plan import TIMES, Plan
+from flopscope.measure.regions import library, records
+from flopscope.measure.regions.records import Node, Note, Tally, Tree
+from flopscope.profile import Counts, Region
+from flopscope.table_schema import Quality
+
+NANOSECONDS = 1e9
+MAX_NAMED = 5
+
+# What a backend's running totals mean.
+Decoder = Callable[[Tally], Counts]
+
+# In the order of `enum note`.
+_NOTES = (
+    "Region {name} was ended where it was not open; that end is ignored.",
+    "Region {name} was still open when the region round it ended, and was ended with it.",
+    "Region {name} went on after the region round it had ended, which lacks that later work.",
+    "Region {name} was never ended; it is counted until its thread or process exited.",
+    "Region {name} counts one thread, but was ended by another; some of its work is missing.",
+    "A region without a name is ignored.",
+    f"A region name is over the limit of {records.MAX_NAME_BYTES:,} bytes, so it is ignored:"
+    " {name}...",
+    f"Regions nested past the limit of {records.MAX_DEPTH} are ignored, first {{name}};"
+    " their work counts in the region round them.",
+    f"Regions past the limit of {records.MAX_REGIONS:,} distinct ones a process are ignored,"
+    " first {name}; use fewer names.",
+    "Memory ran out while recording region {name}.",
+    "Regions could not open their own counters: {cause}.",
+    "Regions could no longer read their counters ({cause}); did the program close descriptors"
+    " that it did not open?",
+    "Regions also count the child processes that are started after the first one begins;"
+    " Linux 5.13 and later can leave those out.",
+    "Threads were being started all the while that regions opened their counters, so some may be"
+    " missed; begin and end any region before starting them.",
+    "The software counter had let go of the process before its first region.",
+    "There were more faults in the use of regions than are listed.",
+)
+
+
+def software_decoder(decode: Callable[[Sequence[int]], Counts]) -> Decoder:
+    return lambda tally: decode(_dense(tally, max(tally, default=-1) + 1))
+
+
+def perf_decoder(plan: Plan) -> Decoder:
+    length = sum(TIMES + len(group) for group in plan.groups)
+    return lambda tally: plan.decode(_dense(tally, length))
+
+
+def no_counts(tally: Tally) -> Counts:
+    return Counts()
+
+
+def quality_of(faults: int) -> Quality | None:
+    if faults & library.FAULT_UNCOUNTED:
+        return "unavailable"
+    return "partial" if faults & library.FAULT_PARTIAL else None
+
+
+def regions_of(
+    tree: Tree, decoder: Decoder, gpu_counts: Mapping[int, dict[int, Counts]], origin: int
+) -> tuple[list[Region], list[str]]:
+    """`gpu_counts` is by region id. `origin` is the CLOCK_MONOTONIC nanosecond that is time 0."""
+    regions = []
+    notes = [_worded(note) for note in tree.notes if note.code < len(_NOTES)]
+    still_open, uncounted_threads, half_declared = [], [], []
+    for node in tree.parents_first():
+        numbers = node.numbers
+        region = _region(node, decoder, origin)
+        region.pid = tree.pid
+        region.gpu_counts = gpu_counts.get(numbers.id, {})
+        if numbers.open or tree.damaged:
+            region.quality = region.quality or "partial"
+        still_open += [node] if numbers.open else []
+        uncounted_threads += [node] if numbers.faults == library.FAULT_PARTIAL else []
+        if numbers.declared_passes and region.expected_flops is None and not numbers.open:
+            half_declared.append(node)
+        regions.append(region)
+
+    for nodes, sentence in (
+        (still_open, "Not ended, so counted only up to the last begin or end of any region: {}."),
+        (uncounted_threads, "Some thread's work was not seen during: {}."),
+        (half_declared, "expected_flops is left out where only some calls gave it: {}."),
+    ):
+        notes += [sentence.format(_listed(nodes))] if nodes else []
+    if tree.damaged:
+        notes.append(f"Process {tree.pid} overwrote its region records; some regions are lost.")
+    return regions, notes
+
+
+def total_of(tree: Tree) -> tuple[Tally, str | None]:
+    """The work done in any region, each FLOP once, and a note if some had to be left out."""
+    if not tree.nodes:
+        return {}, None
+    root = tree.nodes[records.ROOT]
+    mixed = root.numbers.faults & library.FAULT_MIXED_SCOPES
+    total: Counter[int] = Counter()
+    for node in root.children:
+        if not mixed or records.SCOPES[node.numbers.scope] == "process":
+            total.update(node.counts)
+    total.subtract(root.overlap)
+    note = (
+        "The total leaves out the outermost regions that count one thread, because a region that"
+        " counts all threads was open beside them."
+    )
+    return +total, note if mixed else None
+
+
+def _region(node: Node, decoder: Decoder, origin: int) -> Region:
+    numbers = node.numbers
+    region = Region(
+        path=node.path,
+        scope=records.SCOPES[numbers.scope],
+        calls=numbers.calls,
+        seconds=numbers.wall / NANOSECONDS,
+        counts=Counts(),
+        quality=quality_of(numbers.faults),
+    )
+    if region.quality != "unavailable":
+        region.counts = decoder(node.counts)
+        if node.overlap:
+            region.self_counts = decoder(_own_work(node))
+    if numbers.first_entered:
+        region.first_entered = max(numbers.first_entered - origin, 0) / NANOSECONDS
+        region.last_left = max(numbers.last_seen - origin, 0) / NANOSECONDS
+    if numbers.passes:
+        region.min_seconds = numbers.shortest / NANOSECONDS
+        region.mean_seconds = numbers.summed / numbers.passes / NANOSECONDS
+        region.max_seconds = numbers.longest / NANOSECONDS
+    if numbers.declared_passes == numbers.passes > 0 and not numbers.open:
+        region.expected_flops = numbers.expected_high << 64 | numbers.expected_low
+    return region
+
+
+def _dense(tally: Tally, length: int) -> list[int]:
+    return [tally.get(index, 0) for index in range(length)]
+
+
+def _own_work(node: Node) -> Tally:
+    own = Counter(node.counts)
+    own.update(node.overlap)
+    for child in node.children:
+        own.subtract(child.counts)
+    return +own
+
+
+def _worded(note: Note) -> str:
+    return _NOTES[note.code].format(name=f'"{note.name}"', cause=_cause(note.error))
+
+
+def _cause(error: int) -> str:
+    if error in (0, errno.EBADF, errno.EIO):
+        return os.strerror(error)
+    return causes.explain(OSError(error, os.strerror(error)))
+
+
+def _listed(nodes: list[Node]) -> str:
+    names = [f'"{"/".join(node.path)}"' for node in nodes[:MAX_NAMED]]
+    more = len(nodes) - len(names)
+    return ", ".join(names) + (f" and {more:,} more regions" if more else "")

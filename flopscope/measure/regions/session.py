@@ -1,0 +1,209 @@
+"""This process's way into the markers. It is made at the first region, and lasts.
+
+Under the launcher this imports next to nothing: what the counts mean is loaded when a figure is
+first asked for.
+"""
+
+import contextlib
+import ctypes
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from flopscope.errors import FlopscopeError
+from flopscope.measure.regions import library
+
+if TYPE_CHECKING:
+    from flopscope.backends.gpu import RegionHook, RegionPass
+    from flopscope.backends.perf.plan import Plan
+    from flopscope.backends.software.inprocess import Counter
+
+
+class WithGpu(NamedTuple):
+    cpu: bytes
+    gpu: "RegionPass"
+
+
+# What a finished pass leaves, to be decoded only if a figure is asked for.
+Outcome = bytes | WithGpu
+
+
+class Session:
+    """`enter(name, its length, scope, the parent's handle)` returns a handle for `leave`.
+
+    Under the launcher with no GPU they are the library's own functions, with nothing in between.
+    """
+
+    def __init__(self) -> None:
+        self.origin = time.monotonic_ns()
+        self.enter: Callable[[bytes, int, int, int], int] = library.enter_timed
+        self.leave: Callable[[int], Outcome] = library.leave_timed
+        self.source = library.SOURCE_NONE
+        self.plan: Plan | None = None
+        self.counter: Counter | None = None
+        self.gpu: RegionHook | None = None
+        self.notes: list[str] = []
+        # The launcher's description of its perf events, not yet decoded.
+        self.description = b""
+        # Why nothing counts, until the user has been told.
+        self._warning: str | None = None
+        self._loaded = False
+        try:
+            self._markers = library.Markers()
+        except OSError as error:
+            self._give_up(f"the markers, which are built on Linux only, did not load ({error})")
+            return
+
+        self._loaded = True
+        self.enter, self.leave = self._markers.enter, self._markers.leave
+        self.source = self._markers.join(ctypes.pythonapi.PyBytes_FromStringAndSize)
+        with self.muted():
+            if self.source == library.NOT_LAUNCHED or "FLOPSCOPE_GPU" in os.environ:
+                self._count_gpus()
+            if self.source == library.NOT_LAUNCHED:
+                self._count_without_launcher()
+            elif self.source == library.SOURCE_PERF:
+                from flopscope.measure.regions import store
+
+                self.description = store.read_description(self._markers.location())
+
+    @contextlib.contextmanager
+    def muted(self) -> Iterator[None]:
+        """Keeps flopscope's own arithmetic out of the software counter's totals."""
+        if self.source != library.SOURCE_SOFTWARE:
+            yield
+            return
+        self._markers.mute()
+        try:
+            yield
+        finally:
+            self._markers.unmute()
+
+    def declare(self, handle: int, flops: int) -> None:
+        if self._loaded:
+            self._markers.declare(handle, flops.to_bytes(16, sys.byteorder))
+
+    def records(self) -> bytes:
+        return self._markers.records() if self._loaded else b""
+
+    def warn_once(self) -> None:
+        warning, self._warning = self._warning, None
+        if warning:
+            warnings.warn(f"flopscope: {warning}", RuntimeWarning, stacklevel=_users_frame())
+
+    def _count_without_launcher(self) -> None:
+        # The first figure is often asked for inside another region, whose time would have this.
+        import flopscope.measure.regions.outcomes  # noqa: F401
+        from flopscope.backends.choose import choose_cpu_backend
+        from flopscope.backends.hardware import HardwareBackend
+        from flopscope.measure.regions import store
+
+        try:
+            backend = choose_cpu_backend(
+                os.environ.get("FLOPSCOPE_BACKEND") or "auto",
+                os.environ.get("FLOPSCOPE_TABLE") or None,
+                count_bytes=False,
+                purpose="regions",
+            ).backend
+            with contextlib.closing(backend):
+                if isinstance(backend, HardwareBackend):
+                    self.plan = backend.plan()
+                    self.notes += backend.notes()
+                    self._use(library.SOURCE_PERF, None, *store.packed_events(self.plan.attrs()))
+                else:
+                    self._count_in_software()
+        except FlopscopeError as error:
+            self._give_up(str(error))
+
+    def _count_in_software(self) -> None:
+        from flopscope.backends.software.inprocess import Counter
+
+        counter = self.counter = Counter.of_this_process()
+        self._use(library.SOURCE_SOFTWARE, counter.api)
+        enter, leave = self.enter, self.leave
+        holding: set[int] = set()
+
+        def enter_counted(name: bytes, length: int, scope: int, parent: int) -> int:
+            if self.source != library.SOURCE_SOFTWARE:
+                return enter(name, length, scope, parent)
+            try:
+                counter.take_over()
+            except FlopscopeError as error:
+                self._give_up(str(error))
+                self.warn_once()
+                return enter(name, length, scope, parent)
+            handle = enter(name, length, scope, parent)
+            holding.add(handle)
+            return handle
+
+        def leave_counted(handle: int) -> Outcome:
+            # The handle is free for another thread as soon as `leave` returns.
+            if handle not in holding:
+                return leave(handle)
+            holding.remove(handle)
+            try:
+                return leave(handle)
+            finally:
+                counter.let_go()
+
+        def let_child_go() -> None:
+            while holding:
+                holding.pop()
+                counter.let_go()
+
+        os.register_at_fork(after_in_child=let_child_go)
+        self.enter, self.leave = enter_counted, leave_counted
+
+    def _count_gpus(self) -> None:
+        from flopscope.backends.gpu import region_hook
+
+        hook = self.gpu = region_hook()
+        if hook is None:
+            return
+        self._markers.use_gpu(ctypes.c_void_p(hook.api))
+        enter, leave = self.enter, self.leave
+        passes: dict[int, RegionPass] = {}
+
+        def enter_with_gpu(name: bytes, length: int, scope: int, parent: int) -> int:
+            if scope != library.PROCESS:
+                return enter(name, length, scope, parent)
+            with self.muted():
+                gpu_pass = hook.enter(None)
+            handle = enter(name, length, scope, parent)
+            passes[handle] = gpu_pass
+            return handle
+
+        def leave_with_gpu(handle: int) -> Outcome:
+            gpu_pass = passes.pop(handle, None)
+            if gpu_pass is None:
+                return leave(handle)
+            # The library would wait too, but holding the interpreter lock.
+            with self.muted():
+                hook.wait()
+            cpu: bytes = self._markers.leave(handle)
+            with self.muted():
+                gpu_pass.leave()
+            return WithGpu(cpu, gpu_pass)
+
+        self.enter, self.leave = enter_with_gpu, leave_with_gpu
+
+    def _use(self, source: int, api: int | None, events: bytes = b"", count: int = 0) -> None:
+        self.source = source
+        self._markers.use(source, ctypes.c_void_p(api), events, count)
+
+    def _give_up(self, reason: str) -> None:
+        if self._loaded:
+            self._use(library.SOURCE_NONE, None)
+        self._warning = f"regions are timed but not counted: {reason}"
+        self.notes.append(f"Regions are timed but not counted: {reason}.")
+
+
+def _users_frame() -> int:
+    """The `stacklevel`, for this function's caller, of the first frame outside this package."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    return level

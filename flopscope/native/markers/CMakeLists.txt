@@ -1,0 +1,16 @@
+add_library(markers SHARED host.c markers.c meter.c passes.c perf.c records.c tree.c)
+set_target_properties(markers PROPERTIES OUTPUT_NAME flopscope)
+target_compile_definitions(markers PRIVATE _GNU_SOURCE)
+target_compile_options(markers PRIVATE -O2 -fno-plt)
+# Thread destructors and fork handlers point into the library, so it must outlive a dlclose.
+target_link_options(markers PRIVATE -pthread -Wl,-z,nodelete)
+target_link_libraries(markers PRIVATE ${CMAKE_DL_LIBS})
+
+include(CheckIPOSupported)
+check_ipo_supported(RESULT whole_library_optimisation LANGUAGES C)
+set_target_properties(markers PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${whole_library_optimisation})
+
+configure_file(public/flopscope.h "${FLOPSCOPE_LIB}/include/flopscope.h" COPYONLY)
+configure_file(public/flopscope.F90 "${FLOPSCOPE_LIB}/include/flopscope.F90" COPYONLY)
+configure_file(public/flopscope.pc.in "${FLOPSCOPE_LIB}/pkgconfig/flopscope.pc" @ONLY)
+configure_file(public/flopscope-config.cmake "${FLOPSCOPE_LIB}/cmake/flopscope-config.cmake" COPYONLY)

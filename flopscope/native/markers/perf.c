@@ -1,0 +1,244 @@
+#include "perf.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/queue.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { HIGH_DESCRIPTORS = 4096, OPEN_ATTEMPTS = 50, READ_ATTEMPTS = 10000, TIMES_PER_GROUP = 2 };
+
+/* Older kernels can follow new threads only by following forked children too. */
+enum inheritance { INHERIT_NOTHING, INHERIT_THREADS, INHERIT_EVERYTHING };
+
+/* One descriptor for each event, thread after thread. */
+struct perf_set {
+    LIST_ENTRY(perf_set) link;
+    size_t count;
+    int descriptors[];
+};
+
+struct threads {
+    pid_t *ids;
+    size_t count;
+};
+
+static struct event events[MAX_EVENTS];
+static uint32_t event_count, total_count;
+static LIST_HEAD(, perf_set) sets;
+
+void perf_use(const struct event *planned, uint32_t count) {
+    memcpy(events, planned, count * sizeof *events);
+    total_count = event_count = count;
+    for (uint32_t i = 0; i < count; i++)
+        total_count += events[i].leads ? TIMES_PER_GROUP : 0;
+}
+
+/* The program's own descriptors keep the numbers that they would have had. Where the hard limit
+ * allows, ours go above the soft one, and so take none of the program's allowance either. */
+static int move_out_of_the_way(int descriptor) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    int floor = limit.rlim_cur < HIGH_DESCRIPTORS ? limit.rlim_cur : HIGH_DESCRIPTORS;
+    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, floor);
+    if (moved < 0 && !setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max})) {
+        moved = fcntl(descriptor, F_DUPFD_CLOEXEC, floor);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    if (moved < 0)
+        moved = fcntl(descriptor, F_DUPFD_CLOEXEC, floor / 2);
+    close(descriptor);
+    if (moved < 0)
+        errno = EMFILE;
+    return moved;
+}
+
+static int open_event(const struct event *event, pid_t thread, int leader,
+                      enum inheritance inheritance) {
+    union {
+        struct perf_event_attr attr;
+        unsigned char bytes[sizeof event->attr];
+    } request;
+    memset(&request, 0, sizeof request);
+    memcpy(request.bytes, event->attr, sizeof event->attr);
+    struct perf_event_attr *attr = &request.attr;
+    attr->size = sizeof event->attr;
+    attr->read_format =
+        PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    attr->disabled = event->leads != 0;
+    attr->enable_on_exec = 0;
+    attr->inherit = inheritance != INHERIT_NOTHING;
+#ifdef PERF_ATTR_SIZE_VER7
+    attr->inherit_thread = inheritance == INHERIT_THREADS;
+#else
+    if (inheritance == INHERIT_THREADS) {
+        errno = EINVAL;
+        return -1;
+    }
+#endif
+    int descriptor = syscall(SYS_perf_event_open, attr, thread, -1, event->leads ? -1 : leader,
+                             PERF_FLAG_FD_CLOEXEC);
+    return descriptor < 0 ? -1 : move_out_of_the_way(descriptor);
+}
+
+static void close_from(struct perf_set *set, size_t first) {
+    while (set->count > first)
+        close(set->descriptors[--set->count]);
+}
+
+void perf_abandon(struct perf_set *set) {
+    set->count = 0;
+}
+
+void perf_close(struct perf_set *set) {
+    close_from(set, 0);
+    LIST_REMOVE(set, link);
+    free(set);
+}
+
+void perf_close_all(void) {
+    while (!LIST_EMPTY(&sets))
+        perf_close(LIST_FIRST(&sets));
+}
+
+static struct perf_set *open_on(struct threads threads, enum inheritance inheritance) {
+    struct perf_set *set = calloc(1, sizeof *set + threads.count * event_count * sizeof(int));
+    if (!set)
+        return NULL;
+    LIST_INSERT_HEAD(&sets, set, link);
+    for (size_t t = 0; t < threads.count; t++) {
+        size_t first = set->count;
+        int leader = -1, error = 0;
+        for (uint32_t e = 0; e < event_count && !error; e++) {
+            int descriptor = open_event(&events[e], threads.ids[t], leader, inheritance);
+            if (descriptor < 0)
+                error = errno;
+            else
+                set->descriptors[set->count++] = descriptor;
+            if (events[e].leads)
+                leader = descriptor;
+        }
+        if (error == ESRCH) {
+            close_from(set, first);
+        } else if (error) {
+            perf_close(set);
+            errno = error;
+            return NULL;
+        }
+    }
+    return set;
+}
+
+static int by_id(const void *a, const void *b) {
+    return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+/* Sorted. `ids` is NULL on failure. */
+static struct threads list_threads(void) {
+    struct threads threads = {0};
+    struct dirent **entries;
+    int count = scandir("/proc/self/task", &entries, NULL, NULL);
+    if (count < 0)
+        return threads;
+    threads.ids = malloc(count * sizeof(pid_t));
+    for (int i = 0; i < count; i++) {
+        if (threads.ids && entries[i]->d_name[0] != '.')
+            threads.ids[threads.count++] = atoi(entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    if (threads.ids)
+        qsort(threads.ids, threads.count, sizeof(pid_t), by_id);
+    return threads;
+}
+
+static bool any_thread_born_since(struct threads before) {
+    struct threads now = list_threads();
+    bool born = !now.ids;
+    for (size_t i = 0; i < now.count && !born; i++)
+        born = !bsearch(&now.ids[i], before.ids, before.count, sizeof(pid_t), by_id);
+    free(now.ids);
+    return born;
+}
+
+/* Threads born later inherit their creator's events. One born while they are being opened may or
+ * may not have, and there is no telling which: so open them all again until none was. */
+static struct perf_set *open_on_every_thread(enum inheritance inheritance, uint32_t *faults) {
+    for (int attempt = 1;; attempt++) {
+        struct threads threads = list_threads();
+        if (!threads.ids)
+            return NULL;
+        struct perf_set *set = open_on(threads, inheritance);
+        int error = errno;
+        bool settled = !set || !any_thread_born_since(threads);
+        free(threads.ids);
+        errno = error;
+        if (settled)
+            return set;
+        if (attempt == OPEN_ATTEMPTS) {
+            *faults |= FAULT_PARTIAL;
+            records_note(NOTE_THREADS_UNSETTLED, "", 0, 0);
+            return set;
+        }
+        perf_close(set);
+    }
+}
+
+struct perf_set *perf_open(enum flopscope_scope scope, uint32_t *faults) {
+    struct perf_set *set;
+    if (scope == FLOPSCOPE_THREAD) {
+        pid_t caller = 0;
+        set = open_on((struct threads){&caller, 1}, INHERIT_NOTHING);
+    } else if (!(set = open_on_every_thread(INHERIT_THREADS, faults)) && errno == EINVAL) {
+        if ((set = open_on_every_thread(INHERIT_EVERYTHING, faults)))
+            records_note(NOTE_PERF_COUNTS_CHILDREN, "", 0, 0);
+    }
+    if (!set) {
+        records_note(NOTE_PERF_OPEN, "", 0, errno);
+        return NULL;
+    }
+    for (size_t i = 0; i < set->count; i++)
+        if (events[i % event_count].leads)
+            ioctl(set->descriptors[i], PERF_EVENT_IOC_ENABLE, 0);
+    return set;
+}
+
+/* The bare system call is no cancellation point. The kernel answers ECHILD while an inherited
+ * group is half built or half gone, as its thread starts or ends. */
+static long read_group(int leader, uint64_t *reply, size_t size) {
+    for (int attempt = 1;; attempt++) {
+        long got = syscall(SYS_read, leader, reply, size);
+        if (got >= 0 || errno != ECHILD || attempt == READ_ATTEMPTS)
+            return got;
+        sched_yield();
+    }
+}
+
+uint32_t perf_read(const struct perf_set *set, uint64_t *totals) {
+    /* The number of events, the two times, the values. */
+    uint64_t reply[1 + TIMES_PER_GROUP + MAX_EVENTS];
+    memset(totals, 0, total_count * sizeof *totals);
+    for (size_t i = 0; i < set->count;) {
+        uint64_t *total = totals;
+        for (uint32_t e = 0, members; e < event_count; e += members, i += members) {
+            for (members = 1; e + members < event_count && !events[e + members].leads;)
+                members++;
+            long size = (1 + TIMES_PER_GROUP + members) * sizeof *reply;
+            long got = read_group(set->descriptors[i], reply, size);
+            if (got != size) {
+                errno = got < 0 ? errno : EIO;
+                return 0;
+            }
+            for (uint32_t v = 1; v <= TIMES_PER_GROUP + members; v++)
+                *total++ += reply[v];
+        }
+    }
+    return total_count;
+}

@@ -1,0 +1,139 @@
+/* What the markers leave for Python to read: measure/regions/records.py mirrors these layouts.
+ *
+ * The launcher makes one sparse memfd, the store. Each process claims chunks of it and appends
+ * records to them. Records hold no pointers and are whole before they are published, so the store
+ * can be read at any moment, also after a crash. Without a launcher the chunks are private memory.
+ * Callers hold the markers' lock. */
+#ifndef FLOPSCOPE_MARKERS_RECORDS_H
+#define FLOPSCOPE_MARKERS_RECORDS_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define STORE_VARIABLE "FLOPSCOPE_REGIONS"
+#define STORE_MAGIC 0x31534e4f49474552 /* "REGIONS1" */
+#define CHUNK_MAGIC 0x4b4e4843         /* "CHNK" */
+
+enum {
+    /* Chunks are multiples of this, the largest page size in use. */
+    STORE_UNIT = 1 << 16,
+    MAX_CHUNK_BYTES = 1 << 20,
+    MAX_EVENTS = 256,
+    MAX_NAME_BYTES = 1024,
+    MAX_DEPTH = 256,
+    MAX_REGIONS = 65536,
+};
+
+enum source { SOURCE_NONE, SOURCE_SOFTWARE, SOURCE_PERF };
+
+/* One perf event. It belongs to the group of the last event that `leads`. */
+struct event {
+    uint64_t leads;
+    unsigned char attr[128];
+};
+
+struct store {
+    uint64_t magic;
+    uint64_t size;
+    _Atomic uint64_t claimed;
+    /* Set by a process that found no room, and so went on in private memory. */
+    _Atomic uint32_t overflowed;
+    uint32_t source;
+    uint32_t event_count;
+    /* The length of a description of the backend, for Python, that follows the events. */
+    uint32_t description_bytes;
+    struct event events[];
+};
+
+struct chunk {
+    uint32_t magic;
+    uint32_t size;
+    _Atomic uint32_t used;
+    int32_t pid;
+    /* The offset of this process's first chunk: a pid alone recurs after an exec. */
+    uint64_t owner;
+};
+
+enum record_kind { RECORD_REGION = 1, RECORD_COUNTS, RECORD_OVERLAP, RECORD_NOTE };
+
+struct record {
+    uint32_t kind;
+    uint32_t size;
+};
+
+/* What is wrong with a reading, and so with every region that it went into. */
+enum { FAULT_PARTIAL = 1, FAULT_UNCOUNTED = 2 };
+/* On the root: outermost regions of both scopes were open at once, so their sum may be too high. */
+enum { FAULT_MIXED_SCOPES = 4 };
+
+/* Times are nanoseconds of CLOCK_MONOTONIC. Id 0 is the root, which has no name and no counts: it
+ * is open while any region is. */
+struct region_record {
+    struct record record;
+    uint32_t id, parent, scope, faults;
+    uint32_t open, name_length;
+    /* `calls` has every entry. `passes` has the finished ones that were not recursive. */
+    uint64_t calls, passes, declared_passes;
+    /* Time with at least one pass open, up to `last_seen`. */
+    uint64_t wall, first_entered, last_seen;
+    uint64_t summed, shortest, longest;
+    uint64_t expected_low, expected_high;
+    char name[];
+};
+
+struct entry {
+    /* The total's index plus 1, so that 0 is a free slot. */
+    uint64_t key;
+    uint64_t value;
+};
+
+/* A hash table of one region's nonzero totals. A later one for that region replaces it.
+ * RECORD_OVERLAP holds the excess that came of its children being open at the same time. */
+struct tally_record {
+    struct record record;
+    uint32_t region, used;
+    struct entry slots[];
+};
+
+enum note {
+    NOTE_NOT_OPEN,
+    NOTE_CUT_SHORT,
+    NOTE_OUTLIVED_PARENT,
+    NOTE_UNCLOSED,
+    NOTE_OTHER_THREAD,
+    NOTE_NO_NAME,
+    NOTE_LONG_NAME,
+    NOTE_TOO_DEEP,
+    NOTE_TOO_MANY,
+    NOTE_NO_MEMORY,
+    NOTE_PERF_OPEN,
+    NOTE_PERF_READ,
+    NOTE_PERF_COUNTS_CHILDREN,
+    NOTE_THREADS_UNSETTLED,
+    NOTE_COUNTER_GONE,
+    NOTE_MORE,
+};
+
+struct note_record {
+    struct record record;
+    uint32_t note;
+    int32_t error;
+    uint64_t name_length;
+    char name[];
+};
+
+/* Maps the header of the store that STORE_VARIABLE's value names. NULL if it is not ours. */
+const struct store *records_join(char *location);
+const char *records_path(void);
+/* Zeroed room for one record, which readers do not see until it is published. NULL if none. */
+void *records_reserve(enum record_kind kind, size_t size);
+void records_publish(const struct record *record);
+/* Keeps each distinct note once. */
+void records_note(enum note note, const char *name, size_t length, int error);
+/* This process's records, end to end, in memory from malloc. */
+char *records_copy(size_t *size);
+void records_forget_after_fork(void);
+
+#endif

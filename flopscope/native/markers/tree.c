@@ -1,0 +1,220 @@
+#include "tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { BUCKETS = 1 << 15, FIRST_TALLY_SLOTS = 8 };
+
+static const uint32_t FNV_OFFSET = 2166136261u, FNV_PRIME = 16777619u;
+
+static struct node **buckets, *root;
+static uint32_t node_count;
+
+static uint32_t hash_name(struct name name) {
+    uint32_t hash = FNV_OFFSET;
+    for (size_t i = 0; i < name.length; i++)
+        hash = (hash ^ (unsigned char)name.text[i]) * FNV_PRIME;
+    return hash;
+}
+
+bool node_is_named(const struct node *node, struct name name) {
+    return node->name_length == name.length && !memcmp(node->name, name.text, name.length);
+}
+
+void node_note(const struct node *node, enum note note) {
+    records_note(note, node->name, node->name_length, 0);
+}
+
+static struct node *refuse(enum note note, struct name name) {
+    records_note(note, name.text, name.length, 0);
+    return NULL;
+}
+
+static struct node *add_node(struct node *parent, struct name name, enum flopscope_scope scope) {
+    if (parent && parent->depth == MAX_DEPTH)
+        return refuse(NOTE_TOO_DEEP, name);
+    if (node_count > MAX_REGIONS)
+        return refuse(NOTE_TOO_MANY, name);
+    struct node *node = calloc(1, sizeof *node + name.length + 1);
+    struct region_record *record =
+        node ? records_reserve(RECORD_REGION, sizeof *record + name.length) : NULL;
+    if (!record) {
+        free(node);
+        return refuse(NOTE_NO_MEMORY, name);
+    }
+    record->id = node_count++;
+    record->parent = parent ? parent->record->id : 0;
+    record->scope = node->scope = scope;
+    record->name_length = node->name_length = name.length;
+    memcpy(record->name, name.text, name.length);
+    memcpy(node->name, name.text, name.length);
+    records_publish(&record->record);
+    node->parent = parent;
+    node->record = record;
+    node->depth = parent ? parent->depth + 1 : 0;
+    return node;
+}
+
+struct node *tree_find(struct node *parent, struct name name, enum flopscope_scope scope,
+                       bool *recursive) {
+    *recursive = false;
+    if (!name.length)
+        return refuse(NOTE_NO_NAME, name);
+    if (name.length > MAX_NAME_BYTES)
+        return refuse(NOTE_LONG_NAME, name);
+    if (!buckets && !(buckets = calloc(BUCKETS, sizeof *buckets)))
+        return refuse(NOTE_NO_MEMORY, name);
+    if (!root && !(root = add_node(NULL, (struct name){"", 0}, FLOPSCOPE_PROCESS)))
+        return NULL;
+    if (!parent)
+        parent = root;
+
+    uint32_t hash = hash_name(name);
+    struct node **bucket = &buckets[(hash + parent->record->id) % BUCKETS], *node;
+    for (node = *bucket; node; node = node->same_bucket)
+        if (node->parent == parent && node->scope == scope && node_is_named(node, name))
+            return node;
+    for (node = parent; node; node = node->parent)
+        if (node->name_hash == hash && node->scope == scope && node_is_named(node, name)) {
+            *recursive = true;
+            return node;
+        }
+
+    if ((node = add_node(parent, name, scope))) {
+        node->name_hash = hash;
+        node->same_bucket = *bucket;
+        *bucket = node;
+    }
+    return node;
+}
+
+static uint32_t slot_count(const struct tally_record *tally) {
+    return tally ? (tally->record.size - sizeof *tally) / sizeof(struct entry) : 0;
+}
+
+/* The slot that holds `key`, or the free one where it belongs. A tally is never full. */
+static struct entry *slot_for(struct tally_record *tally, uint64_t key) {
+    uint32_t mask = slot_count(tally) - 1;
+    for (uint32_t i = key;; i++) {
+        struct entry *slot = &tally->slots[i & mask];
+        if (slot->key == key || !slot->key)
+            return slot;
+    }
+}
+
+static struct tally_record *grown(const struct tally_record *old, enum record_kind kind,
+                                  uint32_t region) {
+    uint32_t slots = old ? 2 * slot_count(old) : FIRST_TALLY_SLOTS;
+    struct tally_record *tally =
+        records_reserve(kind, sizeof *tally + slots * sizeof(struct entry));
+    if (!tally)
+        return NULL;
+    tally->region = region;
+    tally->used = old ? old->used : 0;
+    for (uint32_t i = 0; i < slot_count(old); i++)
+        if (old->slots[i].key)
+            *slot_for(tally, old->slots[i].key) = old->slots[i];
+    records_publish(&tally->record);
+    return tally;
+}
+
+static void tally_add(struct node *node, enum record_kind kind, uint64_t key, uint64_t value) {
+    struct tally_record **tally = kind == RECORD_COUNTS ? &node->counts : &node->overlap;
+    struct entry *slot = *tally ? slot_for(*tally, key) : NULL;
+    if (!slot || !slot->key) {
+        if (!slot || (*tally)->used >= slot_count(*tally) / 4 * 3) {
+            struct tally_record *larger = grown(*tally, kind, node->record->id);
+            if (!larger) {
+                node->record->faults |= FAULT_PARTIAL;
+                node_note(node, NOTE_NO_MEMORY);
+                return;
+            }
+            *tally = larger;
+            slot = slot_for(larger, key);
+        }
+        slot->key = key;
+        (*tally)->used++;
+    }
+    slot->value += value;
+}
+
+/* Threads read the clock before they take the lock, so `now` can be behind. */
+static void extend(struct region_record *record, uint64_t now) {
+    if (now > record->last_seen) {
+        record->wall += now - record->last_seen;
+        record->last_seen = now;
+    }
+}
+
+void node_open(struct node *node, uint64_t now) {
+    struct region_record *record = node->record;
+    if (record->open++)
+        return;
+    if (!record->first_entered)
+        record->first_entered = now;
+    if (now > record->last_seen)
+        record->last_seen = now;
+    if (node == root)
+        return;
+    node->parent->open_children[node->scope]++;
+    if (node->parent == root) {
+        node_open(root, now);
+        if (root->open_children[FLOPSCOPE_PROCESS] && root->open_children[FLOPSCOPE_THREAD])
+            root->record->faults |= FAULT_MIXED_SCOPES;
+    }
+}
+
+static void charge_overlap(struct node *node, const struct entry *changes, uint32_t count) {
+    uint32_t sharing = node->open_children[FLOPSCOPE_PROCESS];
+    if (sharing > 1 && node->scope == FLOPSCOPE_PROCESS)
+        for (uint32_t i = 0; i < count; i++)
+            tally_add(node, RECORD_OVERLAP, changes[i].key, changes[i].value * (sharing - 1));
+}
+
+void node_charge(struct node *node, const struct entry *changes, uint32_t count, uint64_t now) {
+    extend(node->record, now);
+    for (uint32_t i = 0; i < count; i++)
+        tally_add(node, RECORD_COUNTS, changes[i].key, changes[i].value);
+    charge_overlap(node, changes, count);
+}
+
+void tree_charge_root(const struct entry *changes, uint32_t count, uint64_t now) {
+    if (root->record->open)
+        extend(root->record, now);
+    charge_overlap(root, changes, count);
+}
+
+void node_close(struct node *node, uint64_t entered, uint64_t now) {
+    struct region_record *record = node->record;
+    uint64_t duration = now - entered;
+    extend(record, now);
+    if (!record->passes || duration < record->shortest)
+        record->shortest = duration;
+    if (duration > record->longest)
+        record->longest = duration;
+    record->summed += duration;
+    record->passes++;
+    if (--record->open)
+        return;
+    node->parent->open_children[node->scope]--;
+    if (node->parent == root) {
+        extend(root->record, now);
+        root->record->open--;
+    } else if (!node->parent->record->open) {
+        node_note(node, NOTE_OUTLIVED_PARENT);
+    }
+}
+
+void node_declare(struct node *node, unsigned __int128 flops) {
+    struct region_record *record = node->record;
+    flops += (unsigned __int128)record->expected_high << 64 | record->expected_low;
+    record->expected_low = flops;
+    record->expected_high = flops >> 64;
+    record->declared_passes++;
+}
+
+void tree_forget_after_fork(void) {
+    buckets = NULL;
+    root = NULL;
+    node_count = 0;
+}

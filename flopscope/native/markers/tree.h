@@ -1,0 +1,42 @@
+/* This process's tree of regions. Callers hold the markers' lock. */
+#ifndef FLOPSCOPE_MARKERS_TREE_H
+#define FLOPSCOPE_MARKERS_TREE_H
+
+#include "counter/api.h"
+#include "records.h"
+
+struct name {
+    const char *text;
+    size_t length;
+};
+
+/* Nodes are never freed, so a pointer to one, or to its name, stays good. */
+struct node {
+    struct node *parent, *same_bucket;
+    struct region_record *record;
+    struct tally_record *counts, *overlap;
+    uint32_t name_hash, depth;
+    enum flopscope_scope scope;
+    /* Children that are open now, by their scope. */
+    uint32_t open_children[2];
+    size_t name_length;
+    char name[];
+};
+
+/* The region that `name` means below `parent` (NULL for the root). That is `parent` itself or one
+ * of its ancestors if the entry is recursive. NULL, with a note, if a limit refuses it. */
+struct node *tree_find(struct node *parent, struct name name, enum flopscope_scope scope,
+                       bool *recursive);
+bool node_is_named(const struct node *node, struct name name);
+void node_note(const struct node *node, enum note note);
+
+void node_open(struct node *node, uint64_t now);
+/* Adds to an open region what was counted up to `now`. */
+void node_charge(struct node *node, const struct entry *changes, uint32_t count, uint64_t now);
+void node_close(struct node *node, uint64_t entered, uint64_t now);
+void tree_charge_root(const struct entry *changes, uint32_t count, uint64_t now);
+void node_declare(struct node *node, unsigned __int128 flops);
+
+void tree_forget_after_fork(void);
+
+#endif
