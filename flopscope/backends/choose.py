@@ -100,13 +100,13 @@ def _automatic(given: Table | None, purpose: Purpose) -> Choice:
     try:
         table = usable_table(given)
     except BackendUnavailable as error:
-        reasons.append(_cause(error))
+        reasons.append(cause_and_fix(error)[0])
     else:
         for name in HARDWARE_BACKENDS:
             try:
                 counter = _checked(name, table, purpose)
             except BackendUnavailable as error:
-                reasons.append(f"{name}: {_cause(error)}")
+                reasons.append(f"{name}: {cause_and_fix(error)[0]}")
                 continue
             if not counter.only_estimates:
                 how = ["it passed the self-check" if uses_pmu(table) else "its events open"]
@@ -121,7 +121,7 @@ def _automatic(given: Table | None, purpose: Purpose) -> Choice:
         if estimator:
             return Choice(estimator, f"{_counting_with(estimator)}, which only estimates: {error}")
         raise BackendUnavailable(
-            f"no backend can count here: {why_not}; {_cause(error)}; `flopscope doctor` gives the"
+            f"no backend can count here: {why_not}; {cause_and_fix(error)[0]}; `flopscope doctor` gives the"
             " fixes"
         ) from None
 
@@ -149,6 +149,7 @@ def _counting_with(counter: "HardwareBackend") -> str:
     return f"counting with {counter.name} and the table {counter.table.name}"
 
 
-def _cause(error: BackendUnavailable) -> str:
-    """A message without its fix, which follows the first semicolon."""
-    return str(error).partition("; ")[0]
+def cause_and_fix(message: object) -> tuple[str, str]:
+    """The two halves of a backend's refusal, which the first semicolon parts."""
+    cause, _, fix = str(message).partition("; ")
+    return cause, fix

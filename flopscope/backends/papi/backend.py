@@ -157,7 +157,7 @@ def _choices(table: Table) -> Iterator[tuple[Option, dict[str, str]]]:
     for option in event_sets.options(table, lambda event: event.libpfm is not None):
         yield option, {name: table.events[name].libpfm or name for name in option.events}
     presets = formula.choose(table, table.presets)
-    if presets and not (presets.missing or presets.corrections or presets.quality == "unavailable"):
+    if presets and not (presets.missing or presets.terms or presets.quality == "unavailable"):
         natives = Option(table.sets[presets.set_name].events, [], presets.quality)
         yield natives, {name: name for name in presets.events}
 

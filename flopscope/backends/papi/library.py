@@ -87,7 +87,8 @@ class Library:
             name.encode(), _PFM_PLM3, _PFM_OS_PERF_EVENT, ctypes.byref(argument)
         ):
             raise BackendUnavailable(
-                f"{self.title} gives no encoding of {name}, which regions need; use `--backend perf`"
+                f"{self.title} gives no encoding of {name}, which regions need; use"
+ " `--backend perf`"
             )
         kind, _, config, *_, config1, config2 = syscall.ATTR.unpack_from(attr)
         return syscall.Encoding(kind, config, config1, config2)
