@@ -1,0 +1,74 @@
+"""flopscope compare"""
+
+import math
+from pathlib import Path
+
+import click
+
+from flopscope.commands import say
+from flopscope.commands.printing import Printer
+from flopscope.comparison import side_by_side
+from flopscope.comparison.fairness import regressions
+from flopscope.profile_file import files_of
+from flopscope.reports import compare
+
+
+def _ratio(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise click.BadParameter(f"{value:g} is not a ratio above 0, such as 0.95.")
+    return value
+
+
+@click.command("compare")
+@click.argument("profiles", metavar="PROFILE...", nargs=-1, required=True)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "json", "csv", "html"]),
+    default="table",
+    show_default=True,
+    help="What to print.",
+)
+@click.option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
+@click.option("--plots", metavar="FOLDER", help="Also save the plots, as SVG and PNG.")
+@click.option(
+    "--fail-below",
+    type=float,
+    callback=_ratio,
+    metavar="RATIO",
+    help="Exit with 1 if any speed-up is below RATIO, or cannot be judged.",
+)
+def command(
+    profiles: tuple[str, ...],
+    form: str,
+    output: str | None,
+    plots: str | None,
+    fail_below: float | None,
+) -> int:
+    """Set profiles side by side, and say what differs and why.
+
+    The first PROFILE is the baseline. A folder is one MPI job. Profiles with one label are repeats.
+
+    \b
+    Examples:
+      flopscope compare dane.json lassen.json --format html -o machines.html
+      flopscope compare main-*.json branch-*.json --fail-below 0.95
+    """
+    printer = Printer(output, [file for path in profiles for file in files_of(path)])
+    comparison = side_by_side(profiles)
+    if form == "html":
+        from flopscope.reports import html
+
+        printer.write(html.render_comparison(comparison))
+    elif form == "table":
+        printer.write(compare.as_table(comparison, printer.style))
+    else:
+        printer.write((compare.as_json if form == "json" else compare.as_csv)(comparison))
+    if plots:
+        from flopscope.reports.plots import save_comparison
+
+        say(f"saved {len(save_comparison(comparison, Path(plots)))} files in {plots}")
+    if fail_below and (failures := regressions(comparison.runs, fail_below)):
+        say(f"--fail-below {fail_below:g}: {'; '.join(failures)}.")
+        return 1
+    return 0

@@ -1,0 +1,119 @@
+"""The repeats of one label, reduced to medians and set against the baseline."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import asdict
+
+from flopscope import peaks
+from flopscope.comparison.rows import Region, Run, Side
+from flopscope.normalise import Figures, combine
+from flopscope.summary import RegionRow, Summary
+
+# Work of unknown kind below this share cannot move a percentage as it is printed.
+_NEGLIGIBLE = 0.0005
+
+
+def side_of(label: str, repeats: list[Summary], baseline: Side | None) -> Side:
+    """Without a `baseline`, this side is it."""
+    timed = [repeat for repeat in repeats if repeat.total.seconds is not None] or repeats
+    typical = sorted(timed, key=lambda repeat: repeat.total.seconds or 0)[(len(timed) - 1) // 2]
+    totals = [repeat.total for repeat in repeats]
+    total = _median(totals)
+    peak = peaks.of_run(typical)
+    joules = _median_known(repeat.joules for repeat in repeats)
+    # Where counting slowed a GPU, its energy says nothing about the program's efficiency.
+    metered = [gpu for gpu in typical.gpus if gpu.joules and gpu.flops]
+    fair = all(gpu.gflops_per_watt for gpu in metered)
+    gpu_flops = sum(gpu.flops or 0 for gpu in metered) if fair else 0
+    run = Run(
+        **_compared(label, totals, total, baseline.run if baseline else total),
+        machine=typical.machine,
+        ranks=typical.job.size if typical.job else None,
+        share_of_peak=ratio(total.mflops, peak.mflops if peak else None),
+        peak_basis=peak.basis if peak else None,
+        joules=joules,
+        gflops_per_watt=ratio(gpu_flops / 1e9 or None, joules),
+        finished=not any(map(why_unfinished, repeats)),
+        notes=list(dict.fromkeys(note for repeat in repeats for note in repeat.notes)),
+    )
+    return Side(
+        run=run, regions=_regions(label, repeats, baseline), repeats=repeats, typical=typical
+    )
+
+
+def why_unfinished(summary: Summary) -> str | None:
+    if summary.exit_status:
+        return f"ended with status {summary.exit_status}"
+    if summary.job and summary.job.missing_ranks:
+        return f"lacks {len(summary.job.missing_ranks):,} of its {summary.job.size:,} ranks"
+    return None if summary.complete else "was saved before it ended"
+
+
+def ratio(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+def _regions(
+    label: str, repeats: list[Summary], baseline: Side | None
+) -> dict[tuple[str, ...], Region]:
+    found: dict[tuple[str, ...], list[RegionRow]] = defaultdict(list)
+    for repeat in repeats:
+        for row in repeat.regions:
+            found[tuple(row.names)].append(row)
+    regions = {}
+    for names, rows in found.items():
+        median = _median(rows)
+        base = baseline.regions.get(names, Figures()) if baseline else median
+        regions[names] = Region(
+            **_compared(label, rows, median, base),
+            path=rows[0].path,
+            names=rows[0].names,
+            calls=statistics.median_low(row.calls for row in rows),
+        )
+    return regions
+
+
+def _median(repeats: Sequence[Figures]) -> Figures:
+    """The counts are one repeat's, so that the splits still sum to them."""
+    counted = [repeat for repeat in repeats if repeat.flops is not None] or repeats
+    middle = sorted(counted, key=lambda repeat: repeat.flops or 0)[(len(counted) - 1) // 2]
+    median = combine([middle], _median_known(repeat.seconds for repeat in repeats))
+    median.quality = combine(counted, None).quality
+    median.timing = combine(repeats, None).timing
+    return median
+
+
+def _median_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.median(known) if known else None
+
+
+def _compared(
+    label: str, repeats: Sequence[Figures], median: Figures, base: Figures
+) -> dict[str, Any]:
+    times = [repeat.seconds for repeat in repeats if repeat.seconds is not None]
+    vector_flops = sum(
+        flops for width, flops in median.by_width.items() if width not in ("scalar", "unknown")
+    )
+    return asdict(median) | {
+        "label": label,
+        "repeats": len(repeats),
+        "min_seconds": min(times, default=None),
+        "max_seconds": max(times, default=None),
+        "spread": ratio(max(times) - min(times), median.seconds) if len(times) > 1 else None,
+        "speedup": ratio(base.seconds or None, median.seconds),
+        "flops_ratio": ratio(median.flops, base.flops),
+        "native_ratio": ratio(median.native_count, base.native_count),
+        "mflops_ratio": ratio(median.mflops, base.mflops),
+        "share_vectorised": share_of(vector_flops, median.by_width),
+        "share_fused": share_of(median.by_operation.get("fma", 0), median.by_operation),
+    }
+
+
+def share_of(flops: int, split: dict[str, int]) -> float | None:
+    """None where the counters could not split all of the work."""
+    whole = sum(split.values())
+    return None if split.get("unknown", 0) > whole * _NEGLIGIBLE else ratio(flops, whole)

@@ -1,0 +1,77 @@
+"""Tidy pandas frames. Every column is nullable, and unknown is NA."""
+
+from collections.abc import Callable
+
+import pandas
+
+from flopscope.profile import Profile, Telemetry
+from flopscope.reports.records import Column, Columns, flatten
+from flopscope.summary import (
+    BenchmarkRow,
+    EventRow,
+    FunctionRow,
+    GpuRow,
+    Interval,
+    LineRow,
+    ProcessRow,
+    RegionRow,
+    Summary,
+    Work,
+    summarise,
+)
+
+_DTYPES = {bool: "boolean", int: "Int64", float: "Float64", str: "string"}
+_INT64_LIMIT = 2**63
+
+
+def to_pandas(profile: Profile, what: str) -> pandas.DataFrame:
+    if what not in _FRAMES:
+        raise ValueError(f"there is no {what!r} frame. Choose from: {', '.join(_FRAMES)}")
+    return frame(_FRAMES[what](summarise([profile])))
+
+
+def frame(columns: Columns) -> pandas.DataFrame:
+    return pandas.DataFrame({name: _series(column) for name, column in columns.items()})
+
+
+def _series(column: Column) -> "pandas.Series[float]":
+    # An exascale job passes 2**63 FLOPs in ten seconds.
+    if column.kind is int and any(abs(value or 0) >= _INT64_LIMIT for value in column.values):
+        column = Column(float, [None if value is None else float(value) for value in column.values])
+    return pandas.Series(column.values, dtype=_DTYPES[column.kind])
+
+
+def _threads(summary: Summary) -> Columns:
+    pairs = [(process, thread) for process in summary.processes for thread in process.threads]
+    columns = flatten(ProcessRow, [process for process, _ in pairs])
+    del columns["flops"]
+    return columns | {
+        "tid": Column(int, [thread.tid for _, thread in pairs]),
+        "flops": Column(int, [thread.flops for _, thread in pairs]),
+    }
+
+
+def _telemetry(summary: Summary) -> Columns:
+    samples = [
+        (interval.end, index, telemetry)
+        for interval in summary.timeline
+        for index, telemetry in interval.telemetry.items()
+    ]
+    return {
+        "seconds": Column(float, [seconds for seconds, _, _ in samples]),
+        "index": Column(int, [index for _, index, _ in samples]),
+    } | flatten(Telemetry, [telemetry for _, _, telemetry in samples])
+
+
+_FRAMES: dict[str, Callable[[Summary], Columns]] = {
+    "total": lambda summary: flatten(Work, [summary.total]),
+    "regions": lambda summary: flatten(RegionRow, summary.regions, first=["path", "calls"]),
+    "functions": lambda summary: flatten(FunctionRow, summary.functions),
+    "lines": lambda summary: flatten(LineRow, summary.lines),
+    "threads": _threads,
+    "events": lambda summary: flatten(EventRow, summary.events),
+    "timeline": lambda summary: flatten(Interval, summary.timeline),
+    "gpus": lambda summary: flatten(GpuRow, summary.gpus, first=["index", "name"]),
+    "telemetry": _telemetry,
+    "benchmarks": lambda summary: flatten(BenchmarkRow, summary.benchmarks, first=["name"]),
+}

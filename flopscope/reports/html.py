@@ -1,0 +1,91 @@
+"""A report or a comparison as one page, which needs no other file and no network."""
+
+import base64
+import hashlib
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from flopscope import peaks
+from flopscope.comparison.rows import Comparison
+from flopscope.reports import compare, plots, text
+from flopscope.reports.plots.canvas import PALETTE, Plot, series_name
+from flopscope.reports.roofline import gpu_name, rooflines
+from flopscope.summary import Summary
+
+# Of any one table. JSON and CSV have every row.
+MOST_ROWS = 1000
+
+_QUALITIES = {
+    "exact": "every instruction was counted",
+    "measured": "counted by the hardware",
+    "scaled": "extrapolated from part of the time",
+    "upper_bound": "the true count may be lower",
+    "estimated": "rests on assumptions",
+    "partial": "some work was not seen",
+    "unavailable": "nothing gave a count",
+}
+_TIMINGS = {
+    "direct": "wall time",
+    "instrumented": "slowed by counting",
+    "retimed": "from a run without counting",
+}
+
+
+def render(summary: Summary, peak: Summary | None = None) -> str:
+    found = rooflines(summary, peak)
+    return _page(
+        "report.html",
+        title=summary.label or text.command(summary.command) or "Profile",
+        summary=summary,
+        peak=peaks.of_run(summary),
+        plots=plots.of_report(summary),
+        rooflines=list(zip(found, plots.of_rooflines(found), strict=True)),
+        gpu_name=gpu_name,
+        qualities=_QUALITIES,
+        timings=_TIMINGS,
+    )
+
+
+def render_comparison(comparison: Comparison) -> str:
+    base, *others = (run.label for run in comparison.runs)
+    return _page(
+        "compare.html",
+        title=f"{', '.join(others)} against {base}" if others else base,
+        comparison=comparison,
+        rows=compare.side_by_side_rows(comparison.runs),
+        colours={run.label: series_name(number) for number, run in enumerate(comparison.runs)},
+        plots=plots.of_comparison(comparison),
+    )
+
+
+def _page(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("flopscope.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_printable,
+    )
+    environment.globals |= {"text": text, "most_rows": MOST_ROWS}
+    environment.filters |= {"svg": _svg, "times": compare.times, "share": compare.share}
+    script = environment.get_template("page.js").render()
+    return environment.get_template(template).render(
+        palette=PALETTE,
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        version=version("flopscope-hpc"),
+        **values,
+    )
+
+
+def _printable(value: object) -> object:
+    """Control characters show as escapes, as in the terminal. Markup is already safe."""
+    return text.safe(value) if type(value) is str else value
+
+
+def _svg(plot: Plot) -> Markup:
+    return Markup(plot.inline_svg())

@@ -1,0 +1,179 @@
+"""What a roofline shows: its ceilings and where they come from, its points and their bytes."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from flopscope import peaks
+from flopscope.errors import InputError
+from flopscope.reports import text
+from flopscope.summary import BenchmarkRow, GpuRow, Summary, Work
+
+_MOST_POINTS = 8
+
+
+class Ceiling(NamedTuple):
+    name: str
+    # MFLOPS for a compute ceiling, and 1e6 bytes a second for a bandwidth.
+    height: float
+
+
+class Point(NamedTuple):
+    name: str
+    mflops: float
+    flops_per_byte: float | None
+
+
+class Roofline(NamedTuple):
+    # "CPU", or a GPU's name.
+    device: str
+    compute: list[Ceiling]
+    bandwidth: list[Ceiling]
+    points: list[Point]
+    # Sentences: where the ceilings come from, which bytes are meant, what to beware of.
+    about: list[str]
+
+    @property
+    def drawable(self) -> bool:
+        return bool(self.bandwidth) or any(point.flops_per_byte for point in self.points)
+
+
+def rooflines(summary: Summary, peak: Summary | None) -> list[Roofline]:
+    """One for the CPU and one for each model of GPU, where they have a rate."""
+    if peak and not _ceilings(peak):
+        raise InputError(
+            "the --peak profile holds no ceilings. Make one with `flopscope bench -o peak.json`."
+        )
+    by_model: dict[str, list[GpuRow]] = {}
+    for gpu in summary.gpus:
+        if gpu.mflops:
+            by_model.setdefault(gpu.name, []).append(gpu)
+    found = [_of_cpu(summary, peak)] if summary.cpu.mflops else []
+    return found + [_of_gpus(summary, gpus, peak) for gpus in by_model.values()]
+
+
+def _of_cpu(summary: Summary, peak: Summary | None) -> Roofline:
+    # A region's figures include its GPU work, which has no place under a CPU's ceilings.
+    regions = [] if any(gpu.flops for gpu in summary.gpus) else summary.regions
+    busiest = sorted(
+        (region for region in regions if region.mflops and region.flops_per_byte),
+        key=lambda region: -(region.flops or 0),
+    )
+    works: list[tuple[str, Work]] = [("whole run", summary.cpu)]
+    works += [(region.path, region) for region in busiest[: _MOST_POINTS - 1]]
+    measured = [row for row in _ceilings(peak) if row.device == "cpu"]
+    hosts = max(len(summary.hosts), 1)
+    about = [_origin(measured, peak, peaks.of_cpu(summary), summary.machine.table)]
+    if measured and hosts > 1:
+        about.append(f"Each is multiplied by the job's {hosts:,} hosts.")
+    if measured and peak:
+        about += _other_device(peak.machine.cpu, summary.machine.cpu)
+    if summary.cpu.flops_per_byte is None:
+        about.append("Bytes were not counted, so the intensity is not known: measure with --bytes.")
+    elif summary.cpu.backend == "software":
+        about.append(
+            "Bytes are all that the instructions loaded and stored, whether a cache or memory "
+            "served them, so work that stays in cache can lie above a memory ceiling."
+        )
+    else:
+        about.append(_byte_events(summary, summary.machine.table, "cpu"))
+    return _roofline("CPU", works, measured, hosts, peaks.of_cpu(summary), about)
+
+
+def _of_gpus(summary: Summary, gpus: list[GpuRow], peak: Summary | None) -> Roofline:
+    gpus = sorted(gpus, key=lambda gpu: -(gpu.flops or 0))[:_MOST_POINTS]
+    first = gpus[0]
+    on_gpus = [row for row in _ceilings(peak) if row.device != "cpu"]
+    measured = [row for row in on_gpus if row.device == on_gpus[0].device]
+    from_table = peaks.of_gpu(summary, first)
+    about = [_origin(measured, peak, from_table, first.table)]
+    if measured and peak and peak.gpus:
+        benched = (gpu for gpu in peak.gpus if f"gpu:{gpu.index}" == measured[0].device)
+        about += _other_device(next(benched, peak.gpus[0]).name, first.name)
+    if any(gpu.flops_per_byte for gpu in gpus):
+        about.append(_byte_events(summary, first.table, "gpu"))
+    else:
+        about.append("The GPU's bytes were not counted, so the intensity is not known.")
+    works = [(gpu_name(gpu), gpu) for gpu in gpus]
+    return _roofline(first.name, works, measured, 1, from_table, about)
+
+
+def gpu_name(gpu: GpuRow) -> str:
+    return f"GPU {gpu.index}" + ("" if gpu.rank is None else f" of rank {gpu.rank}")
+
+
+def _roofline(
+    device: str,
+    works: Sequence[tuple[str, Work]],
+    measured: list[BenchmarkRow],
+    copies: int,
+    from_table: peaks.Peak | None,
+    about: list[str],
+) -> Roofline:
+    compute, bandwidth = [], []
+    for row in measured:
+        assert row.seconds
+        threads = row.details.get("threads")
+        name = row.name + (f", {text.plural(threads, 'thread')}" if type(threads) is int else "")
+        if row.ceiling == "compute":
+            compute.append(Ceiling(name, copies * row.expected_flops / row.seconds / 1e6))
+        else:
+            bandwidth.append(Ceiling(name, copies * (row.bytes_moved or 0) / row.seconds / 1e6))
+    if not compute and from_table:
+        compute = [Ceiling("table's peak", from_table.mflops)]
+    points = [Point(name, work.mflops, work.flops_per_byte) for name, work in works if work.mflops]
+    if compute and max(point.mflops for point in points) > max(roof.height for roof in compute):
+        about = [
+            *about,
+            "A rate is above every compute ceiling. It is drawn where it was measured.",
+        ]
+    if any(work.timing == "instrumented" for _, work in works):
+        about = [*about, "Times that include counting put their points too low."]
+    return Roofline(device, compute, bandwidth, points, about)
+
+
+def _ceilings(peak: Summary | None) -> list[BenchmarkRow]:
+    return [
+        row
+        for row in (peak.benchmarks if peak else [])
+        if row.ceiling and row.passed and (row.seconds or 0) > 0
+        if ((row.expected_flops if row.ceiling == "compute" else row.bytes_moved) or 0) > 0
+    ]
+
+
+def _origin(
+    measured: list[BenchmarkRow],
+    peak: Summary | None,
+    from_table: peaks.Peak | None,
+    table: str | None,
+) -> str:
+    in_table = from_table and (
+        f"The compute ceiling, {text.number(from_table.mflops)} MFLOPS, comes from the {table} "
+        f"table: {from_table.basis}."
+    )
+    if measured:
+        on = f" on {peak.machine.host}" if peak and peak.machine.host else ""
+        said = f"Ceilings were measured by flopscope bench{on} (--peak)."
+        has_compute = any(row.ceiling == "compute" for row in measured)
+        return said if has_compute or not in_table else f"{said} {in_table}"
+    step = (
+        "The --peak profile has no ceilings for this device."
+        if peak
+        else "For measured ceilings, with memory bandwidth, give --peak a flopscope bench profile."
+    )
+    return f"{in_table or 'No peak is known: the table, the cores or the clock is missing.'} {step}"
+
+
+def _other_device(benched: str | None, used: str | None) -> Iterator[str]:
+    if benched and used and benched != used:
+        yield f"They were measured on another device ({benched}), and may not hold for {used}."
+
+
+def _byte_events(summary: Summary, table: str | None, device: str) -> str:
+    events = summary.tables[table].events if table in summary.tables else {}
+    read = {row.name for row in summary.events if row.device.startswith(device)}
+    meanings = [
+        f"{name} ({event.meaning.rstrip('.')})" if event.meaning else name
+        for name, event in events.items()
+        if name in read and event.measures.startswith("bytes")
+    ]
+    return f"Bytes are those counted by {' and '.join(meanings) or 'the backend'}."

@@ -1,0 +1,34 @@
+// Sorting and folding. The page is complete without them.
+
+function sortBy(heading) {
+  const table = heading.closest("table");
+  const numeric = !heading.matches(".name, .text");
+  const current = heading.getAttribute("aria-sort");
+  const descending = current ? current === "ascending" : numeric;
+  const key = (row) => {
+    const cell = row.cells[heading.cellIndex];
+    return numeric ? Number(cell.dataset.value ?? -1) : cell.textContent;
+  };
+  const order = (a, b) => (numeric ? key(a) - key(b) : key(a).localeCompare(key(b)));
+  const body = table.tBodies[0];
+  body.append(...[...body.rows].sort((a, b) => (descending ? order(b, a) : order(a, b))));
+  for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
+}
+
+function fold(button) {
+  button.setAttribute("aria-expanded", button.getAttribute("aria-expanded") === "false");
+  let foldedAt = Infinity;
+  for (const row of button.closest("tbody").rows) {
+    const depth = Number(row.dataset.depth);
+    row.hidden = depth > foldedAt;
+    if (!row.hidden) foldedAt = row.querySelector('[aria-expanded="false"]') ? depth : Infinity;
+  }
+}
+
+for (const button of document.querySelectorAll(".sortable thead button")) {
+  button.addEventListener("click", () => sortBy(button.parentNode));
+}
+for (const button of document.querySelectorAll(".tree button")) {
+  button.addEventListener("click", () => fold(button));
+}

@@ -1,0 +1,123 @@
+"""The timeline and regions in the Trace Event JSON format, which Perfetto opens."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from flopscope.reports import text
+from flopscope.summary import Interval, RegionRow, Span, Summary
+
+Event = dict[str, Any]
+
+_TELEMETRY = {
+    "load_percent": "load (%)",
+    "clock_mhz": "clock (MHz)",
+    "temperature_c": "temperature (C)",
+    "memory_bytes": "memory (bytes)",
+    "watts": "power (W)",
+}
+
+
+def render(summary: Summary) -> str:
+    # Real pids repeat from host to host, so each group of tracks gets a number of its own.
+    ids = count(1)
+    events = list(_run(next(ids), summary))
+    for rank in summary.ranks:
+        group = next(ids)
+        events += _group(group, f"rank {rank.rank}" + (f" on {rank.host}" if rank.host else ""))
+        events += _counters(group, rank.timeline)
+    passes: dict[tuple[int | None, int | None], list[tuple[RegionRow, Span]]] = defaultdict(list)
+    for region in summary.regions:
+        for span in region.spans:
+            passes[span.rank, span.pid].append((region, span))
+    for (rank_number, pid), spans in passes.items():
+        group = next(ids)
+        owner = [f"{k} {v}" for k, v in (("rank", rank_number), ("pid", pid)) if v is not None]
+        events += _group(group, ", ".join(["regions", *owner]))
+        events += _regions(group, spans, ids)
+    return msgspec.json.encode({"traceEvents": events, "displayTimeUnit": "ms"}).decode() + "\n"
+
+
+def _run(group: int, summary: Summary) -> Iterator[Event]:
+    name = summary.label or text.command(summary.command) or "run"
+    total = summary.total
+    yield from _group(group, name)
+    if summary.counted_seconds is not None:
+        figures = {"flops": total.flops, "mflops": total.mflops}
+        figures_of = {"quality": total.quality, "timing": total.timing}
+        yield _slice(group, group, name, 0, summary.counted_seconds, figures | figures_of)
+    yield from _counters(group, summary.timeline)
+
+
+def _group(group: int, name: str) -> Iterator[Event]:
+    yield {"ph": "M", "pid": group, "name": "process_name", "args": {"name": name}}
+    yield {"ph": "M", "pid": group, "name": "process_sort_index", "args": {"sort_index": group}}
+
+
+def _counters(group: int, timeline: Sequence[Interval]) -> Iterator[Event]:
+    """A counter holds its value until the next, so each rate is stamped with its interval's start."""
+
+    def counter(name: str, seconds: float, value: float) -> Event:
+        stamp = _microseconds(seconds)
+        return {"ph": "C", "pid": group, "name": name, "ts": stamp, "args": {"value": value}}
+
+    for name, field in (("normalised MFLOPS", "mflops"), ("native MFLOPS", "native_mflops")):
+        known = [interval for interval in timeline if getattr(interval, field) is not None]
+        yield from (counter(name, interval.start, getattr(interval, field)) for interval in known)
+        if known:
+            yield counter(name, known[-1].end, 0)
+    for interval in timeline:
+        for index, telemetry in interval.telemetry.items():
+            for field, name in _TELEMETRY.items():
+                if (value := getattr(telemetry, field)) is not None:
+                    yield counter(f"GPU {index} {name}", interval.end, value)
+
+
+def _regions(
+    group: int, spans: list[tuple[RegionRow, Span]], ids: Iterator[int]
+) -> Iterator[Event]:
+    """A slice runs from a region's first entry to its last exit.
+
+    Those of a loop's regions overlap, which one track cannot show: each depth gets as many
+    tracks as it needs.
+    """
+    placed = [
+        (len(region.names), span.first_entered, span.last_left, region, span)
+        for region, span in spans
+        if span.first_entered is not None and span.last_left is not None
+    ]
+    busy_until: dict[int, dict[int, float]] = defaultdict(dict)
+    for depth, start, end, region, span in sorted(placed, key=lambda place: place[:2]):
+        tracks = busy_until[depth]
+        track = next((track for track, until in tracks.items() if until <= start), None)
+        if track is None:
+            track = next(ids)
+            name = {"name": f"depth {depth}"}
+            yield {"ph": "M", "pid": group, "tid": track, "name": "thread_name", "args": name}
+        tracks[track] = end
+        details = {
+            "calls": span.calls,
+            "seconds": span.seconds,
+            "flops": span.flops,
+            "quality": region.quality,
+        }
+        yield _slice(group, track, region.path, start, end, details)
+
+
+def _slice(group: int, track: int, name: str, start: float, end: float, args: Event) -> Event:
+    return {
+        "ph": "X",
+        "pid": group,
+        "tid": track,
+        "name": name,
+        "ts": _microseconds(start),
+        "dur": round(_microseconds(end) - _microseconds(start), 3),
+        "args": args,
+    }
+
+
+def _microseconds(seconds: float) -> float:
+    return round(seconds * 1e6, 3)
