@@ -40,13 +40,18 @@ def kept_variables(environment: Mapping[bytes, bytes]) -> dict[str, str]:
     }
 
 
+def without_folders(text: str) -> str:
+    """Each path in the text cut down to its last part."""
+    return _FOLDERS.sub("", text)
+
+
 def redacted(original: Profile) -> Profile:
     """A copy without arguments, folders or the host's name."""
     profile = copy.deepcopy(original)
     host = profile.machine.host
 
     def scrub(text: str) -> str:
-        text = _FOLDERS.sub("", text)
+        text = without_folders(text)
         return re.sub(rf"\b{re.escape(host)}\b", "HOST", text) if host else text
 
     profile.command = [os.path.basename(word) for word in profile.command[:1]]
@@ -59,7 +64,7 @@ def redacted(original: Profile) -> Profile:
     for process in profile.processes:
         process.name = process.name and os.path.basename(process.name)
     for function in (*profile.functions, *(k for gpu in profile.gpus for k in gpu.kernels)):
-        function.name = _FOLDERS.sub("", function.name)
+        function.name = without_folders(function.name)
         function.module = os.path.basename(function.module)
         function.file = function.file and os.path.basename(function.file)
     return profile

@@ -127,9 +127,8 @@ def _vectors(summary: Summary) -> str:
     shares = []
     if "unknown" not in cpu.by_width:
         vectorised = cpu.flops - cpu.by_width.get("scalar", 0)
-        shares.append(
-            f"{text.percent(vectorised, cpu.flops)} of the {'CPU ' * bool(summary.gpus)}FLOPs vectorised"
-        )
+        whose = "the CPU's" if summary.gpus else "the"
+        shares.append(f"{text.percent(vectorised, cpu.flops)} of {whose} FLOPs vectorised")
     if "unknown" not in cpu.by_operation:
         shares.append(f"{text.percent(cpu.by_operation.get('fma', 0), cpu.flops)} fused (FMA)")
     if cpu.masked_flops:

@@ -59,7 +59,7 @@ def processes(profile: Profile, rank: int | None) -> list[ProcessRow]:
         ProcessRow(
             pid=process.pid,
             name=process.name,
-            rank=process.rank if rank is None else rank,
+            rank=rank,
             host=profile.machine.host,
             flops=flops(process.counts),
             threads=[ThreadRow(tid=t.tid, flops=flops(t.counts)) for t in process.threads],

@@ -18,7 +18,7 @@ class Roll:
     @property
     def size(self) -> int:
         """A launcher that gives no size leaves only the highest rank to go by."""
-        return max(self.first and self.first.size or 0, max(self.ranks) + 1)
+        return max((self.first and self.first.size) or 0, max(self.ranks) + 1)
 
     def missing(self) -> list[int]:
         return [rank for rank in range(self.size) if rank not in self.ranks]
