@@ -27,7 +27,7 @@ def add_counts(parts: Iterable[Counts]) -> Counts:
     """The sum of readings of one source.
 
     Each part is scaled by its own coverage, so a sum with a multiplexed part is `prescaled`. An
-    event that was never counted in one part has coverage 0 in the sum, which makes it partial.
+    event that was never counted in one part keeps its raw sum with coverage 0, and is partial.
     """
     events: Counter[str] = Counter()
     unseen: Counter[str] = Counter()
@@ -48,6 +48,9 @@ def add_counts(parts: Iterable[Counts]) -> Counts:
             loaded = (loaded or 0) + part.bytes_loaded
         if part.bytes_stored is not None:
             stored = (stored or 0) + part.bytes_stored
+    for name, coverage in least.items():
+        if coverage <= 0:
+            events[name] -= unseen[name]
     coverages = {
         name: _coverage(events[name] - unseen[name], events[name], otherwise=coverage)
         for name, coverage in least.items()

@@ -8,8 +8,9 @@ from flopscope.table_schema import Table
 X86_CONTROL_BITS = 0x530000
 X86_UMASK_SHIFT = 8
 
-# perf's modifiers (:u, :uk) and libpfm's (:u=1:k=0).
-_MODIFIERS = re.compile(r"(:[ukhHGIpPSDWe]+|:\w+=\w+)+$")
+# perf's modifiers (:u, :uk) and libpfm's (:u=1:k=0), but none that changes what is counted.
+_MODIFIERS = re.compile(r"(:[ukhHGIpPSDWe]+|:[ukh]=[01]|:(?:[ceit]|mg|mh|pinned)=0)+$")
+_KERNEL_ONLY = re.compile(r"[:/][hHGIpPSDWe]*k[hHGIpPSDWe]*$|:u=0")
 _WITH_PMU = re.compile(r"(\w+)/([^/]+)/[a-zA-Z]*")
 _RAW_CODE = re.compile(r"(?:r|r?0x)([0-9a-f]+)", re.IGNORECASE)
 _FIELDS = re.compile(r"(event|umask|config)=(0x[0-9a-f]+|[1-9][0-9]{0,19}|0)", re.IGNORECASE)
@@ -25,6 +26,8 @@ def find_event(table: Table, name: str) -> str | None:
     if name in table.events or name in table.presets:
         return name
     text, pmu = name.strip(), None
+    if _KERNEL_ONLY.search(text) and ":u:" not in text:
+        return None
     if found := _WITH_PMU.fullmatch(_MODIFIERS.sub("", text)):
         pmu, text = found[1].lower(), found[2]
     text = text.rpartition("::")[2]

@@ -107,7 +107,8 @@ def _shared(values: Iterable[Value], otherwise: Value) -> Value:
 def of_set(table: Table, set_name: str) -> Formula:
     """The formula for a reading of all of a set's events and extras."""
     chosen = table.sets[set_name]
-    return _fit(table, set_name, _usable(table, chosen.events + chosen.extras))
+    read = frozenset(chosen.events + chosen.extras + chosen.in_terms())
+    return _fit(table, set_name, read, _usable(table, read))
 
 
 def choose(table: Table, names: Iterable[str]) -> Formula | None:
@@ -115,7 +116,7 @@ def choose(table: Table, names: Iterable[str]) -> Formula | None:
     read = frozenset(names)
     if read not in table.memo:
         usable = _usable(table, read)
-        formulas = [_fit(table, set_name, usable) for set_name in table.sets]
+        formulas = [_fit(table, set_name, read, usable) for set_name in table.sets]
         table.memo[read] = min(
             (formula for formula in formulas if formula.events), key=_badness, default=None
         )
@@ -132,16 +133,15 @@ def _badness(formula: Formula) -> tuple[bool, float, int, int]:
     )
 
 
-def _usable(table: Table, names: Iterable[str]) -> dict[str, Event]:
+def _usable(table: Table, read: frozenset[str]) -> dict[str, Event]:
     """In the table's order, so that the order of a reading never changes its figure."""
-    wanted = set(names)
     usable = {
         name: event
         for name, event in table.events.items()
-        if name in wanted and event.measures == "flops"
+        if name in read and event.measures == "flops"
     }
     for name in table.presets:
-        if name in wanted and (event := preset_event(table, name)):
+        if name in read and (event := preset_event(table, name)):
             usable[name] = event
     return usable
 
@@ -151,7 +151,7 @@ def _leaves(table: Table, names: Iterable[str]) -> frozenset[str]:
     return frozenset().union(*(table.leaves[name] for name in counted))
 
 
-def _fit(table: Table, set_name: str, usable: dict[str, Event]) -> Formula:
+def _fit(table: Table, set_name: str, read: frozenset[str], usable: dict[str, Event]) -> Formula:
     chosen = table.sets[set_name]
     quality = chosen.quality or table.quality
     needed = _leaves(table, chosen.events)
@@ -159,19 +159,27 @@ def _fit(table: Table, set_name: str, usable: dict[str, Event]) -> Formula:
     candidates = {
         name: leaves
         for name, event in usable.items()
-        if (leaves := _leaves(table, event.parts or [name])) <= allowed
+        if (leaves := table.leaves.get(name) or _leaves(table, event.parts)) <= allowed
         and (event.weight is not None or not event.parts)
     }
     cover = _best_cover(candidates, needed)
     lacking = needed.difference(*(candidates[name] for name in cover))
+    in_terms = frozenset(chosen.in_terms()).difference(chosen.extras)
+    lacking |= in_terms - read
+    # Without what it subtracts, a term would invent work.
+    terms = [
+        term
+        for term in chosen.terms
+        if all(name in read for name, factor in term.factors.items() if factor < 0)
+    ]
     return Formula(
         set_name=set_name,
         quality=quality,
         caveat=chosen.caveat,
         events={name: event for name, event in usable.items() if name in cover},
-        terms=chosen.terms,
+        terms=terms,
         missing=_name_missing(table, chosen, lacking),
-        missing_share=len(lacking) / max(len(needed), 1),
+        missing_share=len(lacking) / max(len(needed | in_terms), 1),
     )
 
 
@@ -200,7 +208,7 @@ def _best_cover(candidates: dict[str, frozenset[str]], needed: frozenset[str]) -
 def _name_missing(table: Table, chosen: EventSet, lacking: frozenset[str]) -> list[str]:
     """By the set's own events where all of one is lacking, else by the parts that are."""
     names: list[str] = []
-    for name in chosen.events:
+    for name in dict.fromkeys(chosen.events + chosen.in_terms()):
         leaves = table.leaves[name]
         names += [name] if leaves <= lacking else sorted(leaves & lacking)
-    return names
+    return list(dict.fromkeys(names))

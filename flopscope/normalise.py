@@ -27,7 +27,7 @@ __all__ = [
 ]
 
 # perf rounds its percentages, and a little time is lost whenever a task changes core type.
-WHOLE_RUN = 0.99
+LOST_TIME = 0.01
 
 Cell = tuple[Precision, Operation, Width]
 
@@ -243,16 +243,20 @@ def _tally_events(table: Table, vector_bits: int | None, counts: Counts) -> _Tal
             cells[term.precision, term.operation, term.width] += sum(products)
             tally.doubts.append((term.quality or "exact", term.caveat))
     tally.cells = {cell: max(round(flops), 0) for cell, flops in cells.items()}
-    tally.doubts += _range_doubts(formula.events, values, sum(tally.cells.values()))
+    if not formula.terms:
+        tally.doubts += _range_doubts(formula.events, values, sum(tally.cells.values()))
     tally.doubts += _coverage_doubts(table, formula, counts)
     return tally
 
 
 def _was_read(table: Table, counts: Counts, name: str) -> bool:
-    """An event that never ran is unknown, not 0, unless the task never came to its core type."""
+    """An event that never ran is unknown, not 0, unless the task ran on another type of core."""
     if counts.events[name] or counts.coverage.get(name, 1) > 0:
         return True
-    return name in table.events and table.events[name].pmu is not None
+    hybrid = name in table.events and table.events[name].pmu is not None
+    return hybrid and any(
+        counts.coverage.get(other, 1) > 0 for other in counts.events if other in table.events
+    )
 
 
 def _without_formula(table: Table, counts: Counts, read: list[str]) -> _Tally:
@@ -282,7 +286,7 @@ def _range_doubts(
             most += values[name] * high
     if least == most:
         return []
-    reason = f"These counts can stand for anything from {round(least):,} to {round(most):,} FLOPs."
+    reason = f"As arithmetic, these counts stand for {round(least):,} to {round(most):,} FLOPs."
     return [("estimated", reason)]
 
 
@@ -297,7 +301,8 @@ def _coverage_doubts(
         if event.pmu:
             by_pmu[event.pmu] = min(share, by_pmu.get(event.pmu, 1))
         elif share <= 0:
-            doubts.append(("partial", f"{name} was not counted at all for part of the run."))
+            reason = f"{name} was not counted at all in part of the run, and is not scaled up."
+            doubts.append(("partial", reason))
         elif share < 1:
             shares[name] = share
     if shares:
@@ -306,10 +311,15 @@ def _coverage_doubts(
             f"The events took turns on the counters: each is scaled up from {span} of the time."
         )
         doubts.append(("scaled", reason))
-    if by_pmu and sum(by_pmu.values()) < WHOLE_RUN:
+    # Each type of core has its share of the time, unless a backend knows that nothing was lost.
+    if (
+        min(by_pmu.values(), default=1) < 1 - LOST_TIME
+        and abs(sum(by_pmu.values()) - 1) > LOST_TIME
+    ):
+        ran = " and ".join(f"{share:.1%} of the time on {pmu}" for pmu, share in by_pmu.items())
         reason = (
-            f"The events of {table.name} ran for {sum(by_pmu.values()):.1%} of the time. The rest "
-            "may have been on another type of core, so the count is not scaled up."
+            f"The events ran for {ran}. The rest may have been spent on another type of core, so "
+            "the count is not scaled up."
         )
         doubts.append(("partial", reason))
     return doubts

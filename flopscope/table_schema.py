@@ -113,6 +113,9 @@ class EventSet(Entry, kw_only=True):
     # For counts that other tools took. Backends do not open it.
     import_only: bool = False
 
+    def in_terms(self) -> list[str]:
+        return list(dict.fromkeys(name for term in self.terms for name in term.factors))
+
 
 class Preset(Entry, kw_only=True):
     """What a PAPI preset adds up on this chip: a factor for each event."""
@@ -126,7 +129,7 @@ class Counting(Entry, kw_only=True):
 
     unit: Literal["instructions", "operations"]
     widest: Literal[128, 256, 512]
-    # Half-precision arithmetic that the chip can execute.
+    # Half-precision vector arithmetic that the chip can execute.
     half_precisions: list[Precision] = []
 
 
@@ -182,8 +185,7 @@ class Table(Entry, kw_only=True, dict=True):
         uses = {f"event {name}": event.parts for name, event in self.events.items()}
         uses |= {f"preset {name}": list(preset.terms) for name, preset in self.presets.items()}
         for name, chosen in self.sets.items():
-            in_terms = [event for term in chosen.terms for event in term.factors]
-            uses[f"set {name}"] = chosen.events + chosen.extras + in_terms
+            uses[f"set {name}"] = chosen.events + chosen.extras + chosen.in_terms()
         for user, names in uses.items():
             for name in names:
                 if name not in self.events:

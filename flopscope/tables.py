@@ -19,6 +19,7 @@ __all__ = [
     "available",
     "files",
     "find_event",
+    "is_packaged",
     "load",
     "machines",
     "match",
@@ -29,8 +30,9 @@ __all__ = [
 MAX_BYTES = 1 << 20
 MAX_PARENTS = 32
 MACHINES_FILE = "machines.toml"
-# What identifies one chip, or was established for it alone.
-NOT_INHERITED = ("name", "title", "match", "aliases", "evidence", "evidence_note", "libpfm_pmu")
+# Neither is inherited, but a file that corrects the table of its own name keeps the identity.
+IDENTITY = ("name", "title", "match", "aliases", "libpfm_pmu")
+EVIDENCE = ("evidence", "evidence_note")
 
 Fields = dict[str, Any]
 
@@ -65,6 +67,11 @@ def files() -> dict[str, list[str]]:
 def available() -> list[str]:
     """The tables' names. A file whose name starts with `_` is only there to be inherited from."""
     return sorted(name for name in files() if not name.startswith("_"))
+
+
+def is_packaged(name: str) -> bool:
+    """Whether the table of this name is the package's, rather than a user's own."""
+    return _in_package(files().get(name, [""])[0])
 
 
 def machines() -> dict[str, KnownMachine]:
@@ -169,9 +176,13 @@ def _no_such_table(name: str) -> str:
     return f"no table or machine is named {name!r}{hint}; `flopscope arch list` shows them all"
 
 
+def _in_package(path: str) -> bool:
+    return path.startswith(paths.ARCH + os.sep)
+
+
 def _one_field(path: str, field: str) -> Any:
     """A list that is not inherited, without the cost of parsing every packaged table."""
-    if path.startswith(paths.ARCH + os.sep):
+    if _in_package(path):
         return _packaged_field(path, field)
     return _parse(path).get(field, [])
 
@@ -179,7 +190,8 @@ def _one_field(path: str, field: str) -> Any:
 @cache
 def _packaged_field(path: str, field: str) -> Any:
     """Packaged tables write it on one line, or close it at the start of one. A test checks that."""
-    statement = re.search(rf"^{field} = \[(.*\]$|(?s:.*?)^\])", _text(path), re.MULTILINE)
+    top_level = _text(path).partition("\n[")[0]
+    statement = re.search(rf"^{field} = \[(.*\]$|(?s:.*?)^\])", top_level, re.MULTILINE)
     return tomllib.loads(statement[0])[field] if statement else []
 
 
@@ -218,6 +230,7 @@ def _load_file(path: str) -> Table:
     fields = {"name": _name_of(path)} | _resolve(path, [])
     if not fields.keys() & {"events", "sets", "match", "peak"}:
         raise InputError(f"{path} has no events; see docs/adding-a-chip.md for a table's fields")
+    _refuse_unquoted_names(path, fields.get("events"))
     # One by one, because msgspec's message would not say which key of a dict is at fault.
     for section, kind in (("events", Event), ("sets", EventSet), ("presets", Preset)):
         if isinstance(entries := fields.get(section), dict):
@@ -229,15 +242,24 @@ def _load_file(path: str) -> Table:
     return table
 
 
+def _refuse_unquoted_names(path: str, events: object) -> None:
+    """Most event names have a dot, which TOML takes for nesting."""
+    for name, entry in events.items() if isinstance(events, dict) else ():
+        for key, value in entry.items() if isinstance(entry, dict) else ():
+            if isinstance(value, dict):
+                raise InputError(f'{path}: a name with a dot needs quotes: [events."{name}.{key}"]')
+
+
 def _resolve(path: str, children: list[str]) -> Fields:
     fields = _parse(path)
     parent = _convert(fields.pop("inherits", None), str | None, f"{path}: inherits")
     dropped = _convert(fields.pop("drop", []), list[str], f"{path}: drop")
     inherited: Fields = {}
+    correction = parent is not None and _plain(parent) == _name_of(path)
     if parent is not None:
         line = [*children, os.path.realpath(path)]
         inherited = _resolve(_parent_file(parent, path, line), line)
-    for name in NOT_INHERITED:
+    for name in EVIDENCE if correction else EVIDENCE + IDENTITY:
         inherited.pop(name, None)
     for entry in dropped:
         section, _, key = entry.partition(".")

@@ -1,0 +1,123 @@
+"""`flopscope arch`."""
+
+from itertools import combinations
+
+import click
+import msgspec
+
+from flopscope import formula, machine, table_check, tables
+from flopscope.commands import say
+from flopscope.commands.printing import Printer
+from flopscope.errors import InputError
+from flopscope.reports import arch, text
+from flopscope.table_schema import Table
+
+_format_option = click.option(
+    "--format", "format_", type=click.Choice(["table", "json"]), default="table", show_default=True
+)
+
+
+@click.group("arch")
+def command() -> None:
+    """List, show and check the tables that turn each chip's counts into FLOPs."""
+
+
+@command.command("list")
+@_format_option
+def list_(format_: str) -> int:
+    """List the tables, and the machines whose names stand for them."""
+    loaded, failures = _load_all()
+    for failure in failures:
+        say(failure)
+    if failures:
+        return 1
+    here = tables.match_name(machine.cpu())
+    printer = Printer(None)
+    if format_ == "table":
+        printer.write(arch.render_list(loaded, tables.machines(), here, printer.style))
+        return 0
+    keys = ("name", "title", "kind", "isa", "quality", "evidence")
+    rows = [{key: getattr(table, key) for key in keys} for table in loaded]
+    machines = {name: msgspec.structs.asdict(entry) for name, entry in tables.machines().items()}
+    printer.write(_json({"tables": rows, "machines": machines, "this_cpu": here}))
+    return 0
+
+
+@command.command()
+@click.argument("name")
+@_format_option
+def show(name: str, format_: str) -> None:
+    """Show the events, formulas and caveats of a table.
+
+    NAME is a table's name, a machine's, or a file.
+    """
+    first, second = tables.load(name), tables.load(name, "gpu")
+    printer = Printer(None)
+    if format_ == "json":
+        printer.write(
+            _json(_described(first) | ({} if second == first else {"gpu": _described(second)}))
+        )
+    else:
+        shown = [first] if second == first else [first, second]
+        printer.write("\n".join(arch.render_table(table, printer.style) for table in shown))
+
+
+@command.command()
+@click.argument("file", required=False)
+def check(file: str | None) -> int:
+    """Check one table's fields and meaning, or those of every table."""
+    loaded, found = ([tables.load(file)], []) if file else _load_all()
+    for table in loaded:
+        found += (f"{table.name}: {problem}" for problem in table_check.problems(table))
+    if not file:
+        found += _rivals(loaded) + _lost_tables()
+    for problem in found:
+        say(problem)
+    if not found:
+        Printer(None).write(f"{text.plural(len(loaded), 'table')} checked: no faults.")
+    return 1 if found else 0
+
+
+def _load_all() -> tuple[list[Table], list[str]]:
+    loaded, failures = [], []
+    for name in tables.available():
+        try:
+            loaded.append(tables.load(name))
+        except InputError as error:
+            failures.append(str(error))
+    return loaded, list(dict.fromkeys(failures))
+
+
+def _rivals(loaded: list[Table]) -> list[str]:
+    """A user's table may take a CPU over from a packaged one, but equals must not share one."""
+    return [
+        f"{first.name} and {second.name} match the same CPU; narrow one `match`"
+        for first, second in combinations(loaded, 2)
+        if table_check.rivals(first, second)
+        and tables.is_packaged(first.name) == tables.is_packaged(second.name)
+    ]
+
+
+def _lost_tables() -> list[str]:
+    lost = []
+    for name, entry in tables.machines().items():
+        for table in filter(None, (entry.cpu, entry.gpu)):
+            try:
+                tables.load(table)
+            except InputError as error:
+                lost.append(f"machine {name}: {error}")
+    return lost
+
+
+def _described(table: Table) -> dict[str, object]:
+    """Every field, defaults included, so that scripts need not know them."""
+    described = msgspec.structs.asdict(table)
+    for section in ("events", "sets", "presets"):
+        entries = described[section].items()
+        described[section] = {name: msgspec.structs.asdict(entry) for name, entry in entries}
+    formulas = {name: " ".join(formula.of_set(table, name).text()) for name in table.sets}
+    return described | {"formulas": formulas}
+
+
+def _json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
