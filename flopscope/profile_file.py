@@ -96,7 +96,7 @@ def _why_unreadable(data: bytes, error: Exception) -> str:
                 "is not a flopscope profile. Give a file that `flopscope run` saved, "
                 "or convert another tool's output with `flopscope import`."
             )
-        if "truncated" in str(header_error):
+        if "truncated" in str(header_error) or not data.rstrip().endswith(b"}"):
             return f"is cut off after {len(data):,} bytes. {again}"
     else:
         if found != FORMAT:

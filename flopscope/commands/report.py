@@ -107,5 +107,5 @@ def _render(
     if prediction:
         from flopscope.reports.prediction import render
 
-        report += "\n" + render(prediction)
+        report += "\n" + render(prediction, style)
     return report

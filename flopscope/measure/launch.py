@@ -15,6 +15,7 @@ from flopscope.profile import Profile
 
 # Signals that ask a program to stop before its work is done.
 _INTERRUPTIONS = frozenset({signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP})
+_WARNINGS_OF_KILL = frozenset({signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU})
 
 Wait = Callable[[float], bool]
 
@@ -48,9 +49,11 @@ class Command:
             child.abandon()
             raise
 
-        # Each of these is a batch system's warning that KILL comes next.
-        saves = dict.fromkeys((signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU), recorder.save_soon)
-        with contextlib.closing(Relay(child, saves)) as relay:
+        def save_if_warned(number: int) -> None:
+            if number in _WARNINGS_OF_KILL:
+                recorder.save_soon()
+
+        with contextlib.closing(Relay(child, save_if_warned)) as relay:
             recorder.start()
             child.release(self._name)
             relay.start()
@@ -74,7 +77,7 @@ class Command:
     def retime(self, profile: Profile, stdin: int | None) -> None:
         """Run the command uncounted, and give `profile` its time if it ended the same way."""
         child = Child(self._launch, self._caller, stdin)
-        with contextlib.closing(Relay(child, {})) as relay:
+        with contextlib.closing(Relay(child)) as relay:
             began = time.monotonic()
             child.release(self._name)
             relay.start()

@@ -7,6 +7,7 @@ import time
 from flopscope.backends import Backend, Launch
 from flopscope.measure.ranks import job_of
 from flopscope.measure.redaction import storable
+from flopscope.measure.regions.store import VARIABLE as REGIONS_VARIABLE
 from flopscope.profile import Profile, Sample
 
 # Every ROCm process opens this to reach its GPUs.
@@ -32,6 +33,7 @@ class ProcessTree(Backend):
 
     def __init__(self) -> None:
         self._command: str | None = None
+        self._environment: dict[bytes, bytes] = {}
         self._root = 0
         self._next_look = 0.0
         self._names: set[str] = set()
@@ -45,6 +47,7 @@ class ProcessTree(Backend):
 
     def prepare(self, launch: Launch) -> None:
         self._command = os.path.basename(launch.argv[0])
+        self._environment = launch.environment
 
     def started(self, pid: int) -> None:
         self._root = pid
@@ -111,6 +114,7 @@ class ProcessTree(Backend):
 
     def _note_survivors(self, profile: Profile) -> None:
         known = {process.pid for process in profile.processes if process.pid} | set(self._alive)
+        known |= self._marked_processes()
         survivors = [
             pid
             for pid in sorted(known - {self._root})
@@ -123,6 +127,17 @@ class ProcessTree(Backend):
                 f"Still running when the command ended, and let go: {names}{more}. "
                 "Their later work is not counted."
             )
+
+    def _marked_processes(self) -> set[int]:
+        """Even an orphan that no sample saw has this run's own value of the regions' variable."""
+        name = os.fsencode(REGIONS_VARIABLE)
+        if name not in self._environment:
+            return set()
+        mark = name + b"=" + self._environment[name]
+        later = (
+            pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if pid > self._root
+        )
+        return {pid for pid in later if mark in _read(f"/proc/{pid}/environ").split(b"\0")}
 
 
 def descendants(pid: int) -> list[int]:

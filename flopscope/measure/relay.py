@@ -6,7 +6,7 @@ import shutil
 import signal
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from flopscope.measure.child import Child
 from flopscope.measure.process_tree import status_field
@@ -97,15 +97,15 @@ def _end(pid: int) -> None:
 class Relay:
     """A thread that waits for signals, so that sampling and saving delay none of them.
 
-    `hooks` run in that thread, each after its signal has been passed on.
+    `after_signal` is called in that thread, once a signal has been passed on.
     """
 
-    def __init__(self, child: Child, hooks: Mapping[int, Callable[[], None]]) -> None:
+    def __init__(self, child: Child, after_signal: Callable[[int], None] | None = None) -> None:
         self.received: set[int] = set()
         # The `time.monotonic()` at which the program ended.
         self.ended: float | None = None
         self._child = child
-        self._hooks = hooks
+        self._after_signal = after_signal
         self._news = threading.Event()
         self._witness = _Witness()
         self._thread = threading.Thread(target=self._listen, daemon=True)
@@ -128,8 +128,8 @@ class Relay:
             info = signal.sigwaitinfo(awaited)
             if info.si_signo in PASSED_ON:
                 self._pass_on(info)
-            if info.si_signo in self._hooks:
-                self._hooks[info.si_signo]()
+                if self._after_signal:
+                    self._after_signal(info.si_signo)
                 self._news.set()
         self.ended = time.monotonic()
         self._news.set()

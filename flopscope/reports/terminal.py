@@ -81,8 +81,8 @@ def _headline(page: Page, summary: Summary) -> None:
 
 
 def _ending(summary: Summary) -> str | None:
-    status = summary.exit_status and f"exit status {summary.exit_status}"
-    return ", ".join(filter(None, (not summary.complete and "incomplete", status)))
+    status = f"exit status {summary.exit_status}" if summary.exit_status else None
+    return ", ".join(filter(None, (None if summary.complete else "incomplete", status)))
 
 
 def _time(summary: Summary) -> str:

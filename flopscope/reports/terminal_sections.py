@@ -261,7 +261,7 @@ def functions(page: Page, summary: Summary) -> None:
 
 
 def lines(page: Page, summary: Summary) -> None:
-    least = _SMALLEST_SHARE * (summary.total.flops or 0)
+    least = _SMALLEST_SHARE * (summary.cpu.flops or 0)
     shown = [row for row in summary.lines[:_MOST_LINES] if (row.flops or 0) >= least]
     if not shown:
         return
@@ -270,7 +270,7 @@ def lines(page: Page, summary: Summary) -> None:
         ["share", "FLOPs", "<line", "<function"],
         [
             [
-                text.percent(row.flops, summary.total.flops),
+                text.percent(row.flops, summary.cpu.flops),
                 text.scaled(row.flops),
                 f"{_file_name(row.file)}:{row.line}",
                 row.function,

@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from flopscope import formula
-from flopscope.counts import scaled_count
-from flopscope.normalise import form_flops, normalise
-from flopscope.profile import Counts, Function, Profile, Source
+from flopscope.profile import Counts, Function, Profile
+from flopscope.summary.readers import Reader, Readers
 from flopscope.summary.rows import EventRow, FunctionRow, LineRow, ProcessRow, ThreadRow
 from flopscope.summary.sums import plus
 
@@ -18,11 +16,11 @@ class Functions:
         self._functions: dict[tuple[str, str], FunctionRow] = {}
         self._lines: dict[tuple[str, str, str, int], LineRow] = {}
 
-    def add(self, profile: Profile) -> None:
+    def add(self, profile: Profile, readers: Readers) -> None:
         if profile.cpu:
-            self._add(profile.cpu, profile.functions, "cpu")
+            self._add(readers.of(profile.cpu), profile.functions, "cpu")
         for gpu in profile.gpus:
-            self._add(gpu.source, gpu.kernels, "gpu")
+            self._add(readers.of(gpu.source), gpu.kernels, "gpu")
 
     def rows(self) -> tuple[list[FunctionRow], list[LineRow]]:
         """Each with the most FLOPs first. CPU code that did none is left out."""
@@ -35,25 +33,27 @@ class Functions:
         return functions, [line for _, line in lines if line.flops]
 
     def _add(
-        self, source: Source, functions: Iterable[Function], device: Literal["cpu", "gpu"]
+        self, reader: Reader, functions: Iterable[Function], device: Literal["cpu", "gpu"]
     ) -> None:
         for function in functions:
-            figures = normalise(source, function.counts, None)
+            flops = reader.flops(function.counts)
             key = function.name, function.module
             if key not in self._functions:
                 self._functions[key] = FunctionRow(name=key[0], module=key[1], device=device)
             row = self._functions[key]
-            row.flops = plus(row.flops, figures.flops)
-            row.native_count = plus(row.native_count, figures.native_count)
+            row.flops = plus(row.flops, flops)
+            row.native_count = plus(row.native_count, reader.native_count(function.counts))
             if function.file and function.line:
                 place = LineRow(file=function.file, line=function.line, function=function.name)
                 line = self._lines.setdefault((*key, function.file, function.line), place)
-                line.flops = plus(line.flops, figures.flops)
+                line.flops = plus(line.flops, flops)
 
 
-def processes(profile: Profile, rank: int | None) -> list[ProcessRow]:
+def processes(profile: Profile, rank: int | None, readers: Readers) -> list[ProcessRow]:
+    reader = readers.of(profile.cpu) if profile.cpu else None
+
     def flops(counts: Counts) -> int | None:
-        return normalise(profile.cpu, counts, None).flops if profile.cpu else None
+        return reader.flops(counts) if reader else None
 
     return [
         ProcessRow(
@@ -74,8 +74,8 @@ class Events:
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str], EventRow] = {}
 
-    def add(self, device: str, source: Source, counts: Counts) -> None:
-        flops = _flops_by_event(source, counts)
+    def add(self, device: str, reader: Reader, counts: Counts) -> None:
+        flops = reader.flops_by_event(counts)
         for name, count in counts.events.items():
             if (device, name) not in self._rows:
                 self._rows[device, name] = EventRow(device=device, name=name)
@@ -86,25 +86,3 @@ class Events:
 
     def rows(self) -> list[EventRow]:
         return sorted(self._rows.values(), key=lambda row: (row.device, -(row.flops or 0)))
-
-
-def _flops_by_event(source: Source, counts: Counts) -> dict[str, int]:
-    """Each event's share of the FLOPs, where the figure is a plain sum of shares."""
-    flops: dict[str, int] = {}
-    if source.quality == "unavailable":
-        return flops
-    if source.table is None:
-        for name, count in counts.events.items():
-            form = source.forms.get(name)
-            if form and (kind := source.classes.get(form.mnemonic)):
-                idle = counts.idle_lanes.get(name, 0) * kind.flops_per_lane
-                flops[name] = max(count * form_flops(form, kind) - idle, 0)
-        return flops
-    chosen = formula.choose(source.table, counts.events)
-    if chosen and not chosen.terms and chosen.quality != "unavailable":
-        for name, event in chosen.events.items():
-            weight = formula.weight_of(event, source.vector_bits or source.table.vector_bits)
-            if weight is not None:
-                count = counts.events[name] if event.pmu else scaled_count(counts, name)
-                flops[name] = round(count * weight)
-    return flops

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from flopscope import profile_file
 from flopscope.errors import InputError
@@ -11,15 +11,18 @@ from flopscope.normalise import Figures, caveats, combine
 from flopscope.profile import Counts, Profile, Source
 from flopscope.summary import attribution, devices, timeline
 from flopscope.summary.job import Notes, Roll, bounded, name_ranks
+from flopscope.summary.readers import Readers
 from flopscope.summary.regions import RegionTree
 from flopscope.summary.rows import (
     BenchmarkRow,
     CpuRow,
     GpuRow,
+    Interval,
     JobRow,
     MachineRow,
     ProcessRow,
     RankRow,
+    Span,
     Summary,
 )
 from flopscope.summary.sums import SpreadSum, WorkSum, known_max, known_sum, plus
@@ -64,6 +67,7 @@ class _Merger:
         self._first = first
         self._machine = asdict(first.machine)
         self._roll = Roll()
+        self._readers = Readers()
         self._notes = Notes()
         self._total = WorkSum()
         self._cpu = WorkSum()
@@ -84,6 +88,8 @@ class _Merger:
 
     def add(self, profile: Profile) -> None:
         number = self._roll.enter(profile)
+        if profile.cpu:
+            profile = replace(profile, cpu=self._readers.of(profile.cpu).source)
         rank = number if profile.job or self._ranks else None
         detailed = len(self._ranks) < DETAILED_RANKS
         self._notes.add(number, profile.unseen + profile.notes)
@@ -95,9 +101,9 @@ class _Merger:
                 self._machine[key] = None
 
         total = combine(self._add_devices(profile, number, rank), devices.run_seconds(profile))
-        self._regions.add(profile, rank, keep_spans=detailed)
-        self._functions.add(profile)
-        self._processes += attribution.processes(profile, rank)
+        self._regions.add(profile, rank, self._readers, keep_spans=detailed)
+        self._functions.add(profile, self._readers)
+        self._processes += attribution.processes(profile, rank, self._readers)
         self._benchmarks += [devices.benchmark_row(profile, one) for one in profile.benchmarks]
         intervals = timeline.intervals(profile, rank)
         self._timeline.add(intervals)
@@ -137,7 +143,7 @@ class _Merger:
 
     def _add_reading(self, device: str, source: Source, counts: Counts, figures: Figures) -> None:
         self._total.add(figures, counts)
-        self._events.add(device, source, counts)
+        self._events.add(device, self._readers.of(source), counts)
         if source.table:
             self._tables.setdefault(source.table.name, source.table)
 
@@ -214,7 +220,8 @@ class _Merger:
     def _number_first_rank(self) -> None:
         """A profile without a rank turns out to be rank 0 only when a second one comes."""
         spans = (span for region in self._regions.rows(False) for span in region.spans)
-        for row in (*self._gpus, *self._processes, *self._ranks[0].timeline, *spans):
+        rows: list[GpuRow | ProcessRow | Interval | Span] = [*self._gpus, *self._processes]
+        for row in (*rows, *self._ranks[0].timeline, *spans):
             row.rank = row.rank or 0
 
     def _all_notes(self, job: JobRow | None, unreadable: list[str]) -> list[str]:

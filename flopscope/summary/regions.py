@@ -1,14 +1,16 @@
 """Regions of every process and rank, as one tree."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import asdict
 
 from flopscope.normalise import Figures, normalise, weakest
 from flopscope.profile import Counts, Profile, Region
+from flopscope.summary.readers import Reader, Readers
 from flopscope.summary.rows import RegionRow, Span
 from flopscope.summary.sums import SpreadSum, WorkSum, known_max, known_min, known_sum, plus
+from flopscope.table_schema import Quality
 
 Path = tuple[str, ...]
 
@@ -43,6 +45,20 @@ class _Node:
             self.timed_calls += region.calls
             self.seconds_in_calls += region.seconds
 
+    def add_work(self, reader: Reader, counts: Counts, doubt: Quality | None) -> int | None:
+        """Add one device's counts, and return their FLOPs."""
+        if doubt is None and reader.is_plain(counts):
+            flops = reader.flops(counts)
+            self.work.add_plain(reader.source, counts, flops)
+            return flops
+        figures = normalise(reader.source, counts, None)
+        if doubt == "unavailable":
+            figures = Figures(timing=figures.timing)
+        elif doubt and figures.flops is not None:
+            figures.quality = weakest((figures.quality, doubt))
+        self.work.add(figures, counts)
+        return figures.flops
+
     def row(self, path: Path, is_job: bool) -> RegionRow:
         return RegionRow(
             **asdict(self.work.over(self.seconds)),
@@ -65,17 +81,19 @@ class RegionTree:
     def __init__(self) -> None:
         self._nodes: dict[Path, _Node] = {}
 
-    def add(self, profile: Profile, rank: int | None, keep_spans: bool) -> None:
+    def add(self, profile: Profile, rank: int | None, readers: Readers, keep_spans: bool) -> None:
+        cpu = readers.of(profile.cpu) if profile.cpu else None
+        gpus = {gpu.index: readers.of(gpu.source) for gpu in profile.gpus}
         spans: dict[Path, list[Span]] = defaultdict(list)
         in_children: Counter[tuple[int | None, Path]] = Counter()
         for region in profile.regions:
             path = tuple(region.path)
             node = self._nodes.get(path) or self._nodes.setdefault(path, _Node(region))
             node.add_calls(region)
-            flops = None
-            for figures, counts in _devices(profile, region):
-                node.work.add(figures, counts)
-                flops = plus(flops, figures.flops)
+            flops = node.add_work(cpu, region.counts, region.quality) if cpu else None
+            for index, counts in region.gpu_counts.items():
+                if index in gpus:
+                    flops = plus(flops, node.add_work(gpus[index], counts, region.quality))
             in_children[region.pid, path[:-1]] += flops or 0
             spans[path].append(_span(region, rank, flops))
 
@@ -103,23 +121,6 @@ class RegionTree:
                     places[path[:depth]] = (*places[path[: depth - 1]], len(places))
         ordered = sorted(self._nodes, key=places.__getitem__)
         return [self._nodes[path].row(path, is_job) for path in ordered]
-
-
-def _devices(profile: Profile, region: Region) -> Iterator[tuple[Figures, Counts]]:
-    readings = [(profile.cpu, region.counts)] if profile.cpu else []
-    readings += [
-        (gpu.source, region.gpu_counts[gpu.index])
-        for gpu in profile.gpus
-        if gpu.index in region.gpu_counts
-    ]
-    for source, counts in readings:
-        if region.quality == "unavailable":
-            yield Figures(timing=source.timing), counts
-            continue
-        figures = normalise(source, counts, None)
-        if region.quality and figures.flops is not None:
-            figures.quality = weakest((figures.quality, region.quality))
-        yield figures, counts
 
 
 def _span(region: Region, rank: int | None, flops: int | None) -> Span:

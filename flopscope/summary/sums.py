@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from msgspec.structs import asdict
 
-from flopscope.normalise import Figures, combine
-from flopscope.profile import Counts
+from flopscope.normalise import Figures, combine, normalise
+from flopscope.profile import Counts, Source
 from flopscope.summary.rows import Spread, Work
 
 _Number = TypeVar("_Number", int, float)
@@ -40,6 +40,9 @@ class WorkSum:
 
     def __init__(self) -> None:
         self._parts: list[Figures] = []
+        # Counts that are added up but not yet normalised, and their source.
+        self._pool: dict[str, int] = {}
+        self._pooled_source: Source | None = None
         self._loaded: int | None = None
         self._stored: int | None = None
         # Bytes that cover only some of the FLOPs would overstate the intensity.
@@ -49,12 +52,32 @@ class WorkSum:
         self._parts.append(figures)
         if len(self._parts) > _PARTS_BETWEEN_FOLDS:
             self._parts = [combine(self._parts, None)]
+        self._add_bytes(figures.flops, counts)
+
+    def add_plain(self, source: Source, counts: Counts, flops: int | None) -> None:
+        """Much faster than `add`, for counts that `Reader.is_plain` accepts."""
+        if source is not self._pooled_source:
+            self._drain_pool()
+            self._pooled_source = source
+        pool = self._pool
+        for key, count in counts.events.items():
+            pool[key] = pool.get(key, 0) + count
+        self._add_bytes(flops, counts)
+
+    def _drain_pool(self) -> None:
+        if self._pooled_source:
+            pooled = normalise(self._pooled_source, Counts(events=self._pool), None)
+            self._parts = [combine([*self._parts, pooled], None)]
+            self._pool, self._pooled_source = {}, None
+
+    def _add_bytes(self, flops: int | None, counts: Counts) -> None:
         self._loaded = plus(self._loaded, counts.bytes_loaded)
         self._stored = plus(self._stored, counts.bytes_stored)
-        if figures.flops and None in (counts.bytes_loaded, counts.bytes_stored):
+        if flops and None in (counts.bytes_loaded, counts.bytes_stored):
             self._has_all_bytes = False
 
     def over(self, seconds: float | None) -> Work:
+        self._drain_pool()
         work = Work(**asdict(combine(self._parts, seconds)))
         if self._has_all_bytes:
             work.bytes_loaded, work.bytes_stored = self._loaded, self._stored

@@ -1,6 +1,5 @@
 """Samples of running totals, as the work of each interval."""
 
-import statistics
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -17,6 +16,8 @@ _Steps = list[tuple[int | None, int | None]]
 
 def intervals(profile: Profile, rank: int | None) -> list[Interval]:
     samples = profile.timeline
+    if not samples:
+        return []
     cpu = _steps(profile.cpu, [sample.counts for sample in samples])
     gpus = [
         _steps(gpu.source, [sample.gpu_counts.get(gpu.index) for sample in samples])
@@ -92,7 +93,7 @@ class JobTimeline:
         rows = [row for row in rows if 0 <= row.start < row.end]
         if not rows:
             return
-        self._step = self._step or statistics.median_high(row.end - row.start for row in rows)
+        self._step = self._step or sorted(row.end - row.start for row in rows)[len(rows) // 2]
         self._end = max(self._end, *(row.end for row in rows))
         while self._end >= self._step * _MAX_JOB_INTERVALS:
             self._step *= 2
