@@ -121,8 +121,8 @@ def _automatic(given: Table | None, purpose: Purpose) -> Choice:
         if estimator:
             return Choice(estimator, f"{_counting_with(estimator)}, which only estimates: {error}")
         raise BackendUnavailable(
-            f"no backend can count here: {why_not}; {cause_and_fix(error)[0]}; `flopscope doctor` gives the"
-            " fixes"
+            f"no backend can count here: {why_not}; {cause_and_fix(error)[0]}; `flopscope doctor`"
+            " gives the fixes"
         ) from None
 
 

@@ -20,8 +20,7 @@ def options(table: Table, can_name: Callable[[Event], bool]) -> list[Option]:
     """The table's sets of the best quality that a backend can name, in order of preference."""
     found = []
     for chosen in table.sets.values():
-        in_terms = [name for term in chosen.terms for name in term.factors]
-        needed = list(dict.fromkeys(chosen.events + in_terms))
+        needed = chosen.events
         quality = chosen.quality or table.quality
         usable = needed and not chosen.import_only and quality != "unavailable"
         if usable and all(can_name(table.events[name]) for name in needed):

@@ -8,12 +8,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from flopscope import machine
 from flopscope.backends import Backend, Launch
 from flopscope.backends.event_sets import Option
 from flopscope.backends.perf import causes
+from flopscope.backends.perf.lineage import Lineage
 from flopscope.backends.perf.plan import Plan
 from flopscope.errors import BackendUnavailable
 from flopscope.profile import Counts, Process, Profile, Sample, Source, Thread
@@ -32,48 +33,49 @@ class Task(NamedTuple):
     tid: int
 
 
-Row = tuple[Task | None, Totals]
+class Row(NamedTuple):
+    """An id is None where the work of several cannot be told apart."""
+
+    pid: int | None
+    tid: int | None
+    totals: Totals
 
 
-class Counters:
+class Counters(Protocol):
     """The events opened on one thread. They also count the threads and processes that it starts.
 
     Methods raise BackendUnavailable, or OSError with an errno of perf_event_open.
     """
 
-    def start(self) -> None:
-        raise NotImplementedError
+    def start(self) -> None: ...
 
-    def read(self) -> Totals:
-        raise NotImplementedError
+    def read(self) -> Totals: ...
 
-    def split(self) -> dict[Task | None, Totals]:
-        """A reading by thread, with what cannot be told apart under None."""
-        return {None: self.read()}
+    def stop(self) -> None: ...
 
-    def stop(self) -> None:
-        raise NotImplementedError
-
-    def close(self) -> None:
-        raise NotImplementedError
+    def close(self) -> None: ...
 
 
 class HardwareBackend(Backend):
     """`option` is the set of events in force, and `counted` the names under which it is stored."""
+
+    # Whether the events take turns on the counters.
+    multiplexed: bool
 
     def __init__(self, table: Table, option: Option, counted: list[str]) -> None:
         self.table = table
         self.option = option
         self.counted = counted
         self._counters: list[Counters] = []
+        self._lineages: list[Lineage] = []
         self._names: dict[int | None, str] = {}
         self._program = ""
         self._unseen: list[str] = []
         self._lost: str | None = None
         self._final_rows: list[Row] = []
 
-    def open(self, task: Task, *, at_exec: bool, details: bool) -> Counters:
-        """Counters that wait for `start`, or the next exec. `details` asks for thread rows."""
+    def open(self, tid: int, *, at_exec: bool) -> Counters:
+        """Counters that wait for `start`, or for the next exec."""
         raise NotImplementedError
 
     def decode(self, totals: Totals) -> Counts:
@@ -117,7 +119,7 @@ class HardwareBackend(Backend):
     def started(self, pid: int) -> None:
         self._names[pid] = self._program
         try:
-            self._counters.append(self.open(Task(pid, pid), at_exec=True, details=True))
+            self._count(Task(pid, pid), at_exec=True)
         except OSError as error:
             raise BackendUnavailable(causes.explain(error, pid)) from None
 
@@ -135,7 +137,8 @@ class HardwareBackend(Backend):
                 if not newborn or time.monotonic() > deadline:
                     break
                 self.close()
-            for counters in self._counters:
+            for lineage, counters in zip(self._lineages, self._counters, strict=True):
+                lineage.start()
                 counters.start()
         except OSError as error:
             self.close()
@@ -150,12 +153,21 @@ class HardwareBackend(Backend):
             children = ", ".join(map(str, sorted(refused)))
             self._unseen.append(f"Permission to count these children was denied: {children}.")
 
+    def _count(self, task: Task, *, at_exec: bool) -> None:
+        lineage = Lineage(*task, at_exec=at_exec)
+        try:
+            self._counters.append(self.open(task.tid, at_exec=at_exec))
+        except (OSError, BackendUnavailable):
+            lineage.close()
+            raise
+        self._lineages.append(lineage)
+
     def _open_all(self, pid: int, tasks: set[Task]) -> set[int]:
         """Returns the child processes that may not be counted."""
         refused = set()
         for task in sorted(tasks):
             try:
-                self._counters.append(self.open(task, at_exec=False, details=task.tid == pid))
+                self._count(task, at_exec=False)
             except ProcessLookupError:
                 continue
             except PermissionError:
@@ -170,7 +182,7 @@ class HardwareBackend(Backend):
 
     def sample(self, sample: Sample) -> None:
         with self._reading():
-            last = [totals for _, totals in self._final_rows]
+            last = [row.totals for row in self._final_rows]
             sample.counts = self._sum(last or [counters.read() for counters in self._counters])
 
     def fill(self, profile: Profile) -> None:
@@ -183,19 +195,21 @@ class HardwareBackend(Backend):
             profile.cpu.quality = "unavailable"
             profile.notes.append(f"The counters could not be read: {self._lost}.")
         else:
-            profile.counts = self._sum(totals for _, totals in rows)
+            profile.counts = self._sum(row.totals for row in rows)
             profile.processes = self._processes(rows)
 
     def stop(self) -> None:
         """Reads once, for a thread that is born at this moment may go on counting."""
         with self._reading():
-            for counters in self._counters:
+            for lineage, counters in zip(self._lineages, self._counters, strict=True):
                 counters.stop()
+                lineage.stop()
             self._final_rows = self._rows()
 
     def close(self) -> None:
         while self._counters:
             self._counters.pop().close()
+            self._lineages.pop().close()
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -206,7 +220,9 @@ class HardwareBackend(Backend):
             self._lost = self._lost or str(error)
 
     def _rows(self) -> list[Row]:
-        return [row for counters in self._counters for row in counters.split().items()]
+        readings = [counters.read() for counters in self._counters]
+        pairs = zip(self._lineages, readings, strict=True)
+        return [Row(*lineage.owner(), totals) for lineage, totals in pairs]
 
     def _sum(self, readings: Iterable[Totals]) -> Counts:
         totals = [sum(column) for column in zip(*readings, strict=True)]
@@ -214,8 +230,7 @@ class HardwareBackend(Backend):
 
     def _processes(self, rows: list[Row]) -> list[Process]:
         tree: dict[int | None, dict[int | None, list[Totals]]] = defaultdict(dict)
-        for task, totals in sorted(rows, key=lambda row: (row[0] is None, row[0])):
-            pid, tid = task or (None, None)
+        for pid, tid, totals in sorted(rows, key=lambda row: (not row.pid, not row.tid)):
             tree[pid].setdefault(tid, []).append(totals)
         return [
             Process(

@@ -53,7 +53,8 @@ def command(pid: int, duration: float | None, **given: Any) -> None:
         keep_vigil(target) as vigil,
         Measurement(options, "attach", target.command, target.environment, output) as measurement,
     ):
-        for backend in measurement.backends:
+        # The CPU's comes last, just before the clock starts: a GPU's can take a second.
+        for backend in reversed(measurement.backends):
             backend.attach(pid)
         measurement.recorder.start()
         if duration:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from flopscope import formula, machine
 from flopscope.backends import event_sets
 from flopscope.backends.event_sets import Option
-from flopscope.backends.hardware import Counters, HardwareBackend, Task, Totals
+from flopscope.backends.hardware import Counters, HardwareBackend, Totals
 from flopscope.backends.papi import library
 from flopscope.backends.papi.library import EventSet, Library, PapiError
 from flopscope.backends.perf import causes, syscall
@@ -27,23 +27,6 @@ class Selection(NamedTuple):
     multiplexed: bool
 
 
-class PapiCounters(Counters):
-    def __init__(self, events: EventSet) -> None:
-        self._events = events
-
-    def start(self) -> None:
-        self._events.start()
-
-    def read(self) -> Totals:
-        return self._events.read()
-
-    def stop(self) -> None:
-        self._events.stop()
-
-    def close(self) -> None:
-        self._events.close()
-
-
 class PapiBackend(HardwareBackend):
     name = "papi"
 
@@ -54,43 +37,43 @@ class PapiBackend(HardwareBackend):
                 " `--backend perf`"
             )
         self.papi = papi or library.load()
-        option, self._papi_names, self._multiplexed = _select(self.papi, table)
+        option, self._papi_names, self.multiplexed = _select(self.papi, table)
         super().__init__(table, option, list(self._papi_names))
 
     def require_other_processes(self) -> None:
         try:
-            self.open(Task(os.getpid(), os.getpid()), at_exec=False, details=False).close()
+            self.open(os.getpid(), at_exec=False).close()
         except OSError as error:
             raise BackendUnavailable(causes.explain(error)) from None
 
-    def open(self, task: Task, *, at_exec: bool, details: bool) -> Counters:
+    def open(self, tid: int, *, at_exec: bool) -> Counters:
         """PAPI cannot wait for an exec, but a child that is held does no arithmetic."""
         names = list(self._papi_names.values())
         try:
-            events = EventSet(self.papi, names, tid=task.tid, multiplex=self._multiplexed)
+            events = EventSet(self.papi, names, tid=tid, multiplex=self.multiplexed)
         except PapiError as error:
             if error.code == library.ECOUNT:
                 raise OSError(errno.EMFILE, os.strerror(errno.EMFILE)) from None
             # PAPI first tries this event, whichever it is to count, and hides the kernel's answer.
-            os.close(syscall.open_event(syscall.INSTRUCTIONS, syscall.DISABLED, task.tid))
+            os.close(syscall.open_event(syscall.INSTRUCTIONS, syscall.DISABLED, tid))
             raise
         if at_exec:
             events.start()
-        return PapiCounters(events)
+        return events
 
     def decode(self, totals: Totals) -> Counts:
         events = dict(zip(self.counted, totals, strict=True))
-        return Counts(events=events, prescaled=self._multiplexed)
+        return Counts(events=events, prescaled=self.multiplexed)
 
     def source(self) -> Source:
         source = super().source()
-        if self._multiplexed:
+        if self.multiplexed:
             source.quality = "scaled"
         return source
 
     def notes(self) -> list[str]:
         notes = super().notes()
-        if self._multiplexed:
+        if self.multiplexed:
             notes.append(
                 "PAPI let the events take turns and scaled them, without saying by how much. One"
                 " that never had a turn reads 0, so distrust a run of under 0.1 s."
@@ -108,7 +91,7 @@ class PapiBackend(HardwareBackend):
 
     def count_calls(self, calls: Sequence[Callable[[], None]]) -> list[Counts]:
         results = [Counts() for _ in calls]
-        for names in [[name] for name in self.counted] if self._multiplexed else [self.counted]:
+        for names in [[name] for name in self.counted] if self.multiplexed else [self.counted]:
             with closing(EventSet(self.papi, [self._papi_names[n] for n in names])) as events:
                 events.start()
                 for call, counts in zip(calls, results, strict=True):
@@ -126,15 +109,15 @@ def _select(papi: Library, table: Table) -> Selection:
             f"{papi.title} has switched off its CPU counters ({papi.disabled}); if it is older"
             f" than this CPU ({machine.cpu().identity()}), use a newer PAPI or `--backend perf`"
         )
-    choices = list(_choices(table))
-    if not choices:
+    candidates = list(choices(table))
+    if not candidates:
         raise BackendUnavailable(
             f"the table {table.name} has no set whose events all have a `libpfm` name, and no"
             " preset that counts FLOPs; use `--backend perf`"
         )
     errors = []
     for multiplex in (False, True):
-        for option, names in choices:
+        for option, names in candidates:
             if error := _refusal(papi, names, multiplex):
                 errors.append(error)
                 continue
@@ -143,16 +126,16 @@ def _select(papi: Library, table: Table) -> Selection:
                 if not _refusal(papi, wider, multiplex):
                     names = wider
             return Selection(option, names, multiplex)
-    if errors[0].code == library.ENOEVNT:
+    if unknown := [name for name in candidates[0][1].values() if not papi.knows(name)]:
         raise BackendUnavailable(
-            f"{papi.title} does not know {errors[0].subject} on this CPU"
+            f"{papi.title} does not know {unknown[0]} on this CPU"
             f" ({machine.cpu().identity()}); use a PAPI that is newer than the CPU, or"
             " `--backend perf`"
         )
-    raise errors[-1]
+    raise errors[0]
 
 
-def _choices(table: Table) -> Iterator[tuple[Option, dict[str, str]]]:
+def choices(table: Table) -> Iterator[tuple[Option, dict[str, str]]]:
     """Native events first. Then presets, if the table says that they are a whole FLOP count."""
     for option in event_sets.options(table, lambda event: event.libpfm is not None):
         yield option, {name: table.events[name].libpfm or name for name in option.events}

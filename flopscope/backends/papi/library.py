@@ -8,18 +8,20 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 
 from flopscope.backends.perf import syscall
 from flopscope.errors import BackendUnavailable
 
-ENOEVNT = -7
 ECOUNT = -23
 
+_EINVAL = -1
 _NULL = -1
 _LIB_VERSION = 21
 _INHERIT = 28
 _INHERIT_ALL = 1
 _MAJOR_AND_MINOR = 0xFFFF0000
+_OLD_VERSIONS = (6 << 24, *(5 << 24 | minor << 16 for minor in range(8)))
 # Larger than the union PAPI_option_t.
 _OPTION_INTS = 1024
 # Of `disabled_reason` in PAPI_component_info_t. What follows it differs between versions.
@@ -32,10 +34,9 @@ _ATTR_ROOM = 512
 
 
 class PapiError(BackendUnavailable):
-    def __init__(self, message: str, code: int, subject: str) -> None:
+    def __init__(self, message: str, code: int) -> None:
         super().__init__(message)
         self.code = code
-        self.subject = subject
 
 
 class _PerfEncodeArg(ctypes.Structure):
@@ -56,15 +57,25 @@ class Library:
         self._dll = ctypes.CDLL(path)
         self._dll.PAPI_strerror.restype = ctypes.c_char_p
         self._dll.PAPI_get_component_info.restype = ctypes.c_void_p
-        version: int = self._dll.PAPI_get_opt(_LIB_VERSION, None)
-        self.version = ".".join(map(str, version.to_bytes(4, "big", signed=True)[:3]))
-        self.title = f"PAPI {self.version} ({os.path.basename(path)})"
-        self.call("PAPI_library_init", version & _MAJOR_AND_MINOR)
+        self.title = f"PAPI ({os.path.basename(path)})"
+        self._initialise()
+        version = self.call("PAPI_get_opt", _LIB_VERSION, None)
+        numbers = ".".join(map(str, version.to_bytes(4, "big")[:3]))
+        self.title = f"PAPI {numbers} ({os.path.basename(path)})"
         self.component = self.call("PAPI_get_component_index", b"perf_event")
         info: int | None = self._dll.PAPI_get_component_info(self.component)
         reason = ctypes.string_at(info + _DISABLED_REASON_OFFSET) if info else b""
         # Why the component that reads the CPU's counters is off, if it is.
         self.disabled = reason.decode(errors="replace").strip()
+
+    def _initialise(self) -> None:
+        """PAPI wants to be told its own version, which before 7.0 it reveals only afterwards."""
+        version: int = self._dll.PAPI_get_opt(_LIB_VERSION, None)
+        if version < 0:
+            accepted = (v for v in _OLD_VERSIONS if self._dll.PAPI_library_init(v) != _EINVAL)
+            version = next(accepted, 0)
+        # A second call repeats the answer of the first.
+        self.call("PAPI_library_init", version & _MAJOR_AND_MINOR)
 
     def call(self, function: str, *arguments: object, subject: str = "") -> int:
         code: int = getattr(self._dll, function)(*arguments)
@@ -74,9 +85,13 @@ class Library:
                 f"{function}({subject}) of {self.title} failed: {text} ({code}); use another"
                 " backend, or run `flopscope doctor`",
                 code,
-                subject,
             )
         return code
+
+    def knows(self, name: str) -> bool:
+        """Whether the name means something on this CPU, which is not yet that it can be counted."""
+        code: int = self._dll.PAPI_event_name_to_code(name.encode(), ctypes.byref(ctypes.c_int()))
+        return code == 0
 
     def encode(self, name: str) -> syscall.Encoding:
         """What PAPI would ask the kernel for, from the libpfm within it."""
@@ -88,7 +103,7 @@ class Library:
         ):
             raise BackendUnavailable(
                 f"{self.title} gives no encoding of {name}, which regions need; use"
- " `--backend perf`"
+                " `--backend perf`"
             )
         kind, _, config, *_, config1, config2 = syscall.ATTR.unpack_from(attr)
         return syscall.Encoding(kind, config, config1, config2)
@@ -155,7 +170,7 @@ class EventSet:
 def load() -> Library:
     """The site's libpapi, else the one inside the python-papi package."""
     problem = ""
-    for path in _candidates():
+    for path in chain(_site_libraries(), _packaged_libraries()):
         try:
             return Library(path)
         except (OSError, AttributeError) as error:
@@ -167,13 +182,16 @@ def load() -> Library:
     )
 
 
-def _candidates() -> Iterator[str]:
+def _site_libraries() -> Iterator[str]:
     if prefix := os.environ.get("PAPI_DIR"):
         yield from (os.path.join(prefix, folder, "libpapi.so") for folder in ("lib", "lib64"))
     yield "libpapi.so"
     if soname := ctypes.util.find_library("papi"):
         yield soname
-    # The extension exports all of PAPI's C interface, so one binding serves both.
+
+
+def _packaged_libraries() -> Iterator[str]:
+    """python-papi's extension exports all of PAPI's C interface, so one binding serves both."""
     package = importlib.util.find_spec("pypapi")
     for folder in (package and package.submodule_search_locations) or ():
         yield from glob.glob(os.path.join(glob.escape(folder), "_papi*.so"))

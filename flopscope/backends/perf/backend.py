@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from flopscope.backends import event_sets
 from flopscope.backends.event_sets import Option
-from flopscope.backends.hardware import Counters, HardwareBackend, Task, Totals
+from flopscope.backends.hardware import Counters, HardwareBackend, Totals
 from flopscope.backends.perf import causes, syscall
 from flopscope.backends.perf.counters import PerfCounters, pinned_here
 from flopscope.backends.perf.plan import Group, Plan
@@ -32,13 +32,14 @@ class PerfBackend(HardwareBackend):
             )
         option, groups = fit(table, candidates, lambda names: try_group(_encode_all(table, names)))
         super().__init__(table, option, [name for group in groups for name in group])
+        self.multiplexed = len(groups) > len({table.events[name].pmu for name in self.counted})
         self._plan = Plan([_encode_all(table, group) for group in groups], self.source())
 
     def plan(self) -> Plan:
         return self._plan
 
-    def open(self, task: Task, *, at_exec: bool, details: bool) -> Counters:
-        return PerfCounters(self._plan.groups, task, at_exec=at_exec, details=details)
+    def open(self, tid: int, *, at_exec: bool) -> Counters:
+        return PerfCounters(self._plan.groups, tid, at_exec=at_exec)
 
     def decode(self, totals: Totals) -> Counts:
         return self._plan.decode(totals)

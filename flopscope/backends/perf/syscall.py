@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import fcntl
 import os
 import struct
 import sys
@@ -21,8 +22,8 @@ INHERIT = 1 << 1
 PINNED = 1 << 2
 EXCLUDE_KERNEL = 1 << 5
 EXCLUDE_HV = 1 << 6
-INHERIT_STAT = 1 << 11
 ENABLE_ON_EXEC = 1 << 12
+INHERIT_THREAD = 1 << 35
 
 DEVICES = "/sys/bus/event_source/devices"
 
@@ -44,7 +45,6 @@ _SYSCALL_NUMBERS = {"x86_64": 298, "aarch64": 241, "riscv64": 241, "ppc64le": 31
 _IOC = (1 << 29 if _MACHINE == "ppc64le" else 0) | ord("$") << 8
 IOC_ENABLE = _IOC | 0
 IOC_DISABLE = _IOC | 1
-IOC_SET_OUTPUT = _IOC | 5
 
 
 class Encoding(Struct, frozen=True, omit_defaults=True):
@@ -79,6 +79,14 @@ def breakpoint_at(address: int) -> Encoding:
 def open_event(encoding: Encoding, flags: int, tid: int = 0, leader: int = -1) -> int:
     """A descriptor that counts one thread, by default the caller, on any CPU. Raises OSError."""
     return _call(encoding.attr(flags), tid, leader, _FLAG_FD_CLOEXEC)
+
+
+def enable(leader: int) -> None:
+    fcntl.ioctl(leader, IOC_ENABLE, 0)
+
+
+def disable(leader: int) -> None:
+    fcntl.ioctl(leader, IOC_DISABLE, 0)
 
 
 def read_event(descriptor: int) -> tuple[int, int, int]:

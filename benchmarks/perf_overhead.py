@@ -1,0 +1,72 @@
+"""How much the perf backend slows a program, and how long `flopscope run true` takes with it.
+
+Without a PMU, eight software events stand in. They are inherited, switched and read like hardware
+events, but cost no writes to the counters' registers. Usage: perf_overhead.py [ROUNDS]
+"""
+
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from timing import interleaved, print_table, wall_seconds
+
+from flopscope.backends.choose import usable_table
+from flopscope.errors import BackendUnavailable
+
+FLOPSCOPE = Path(sys.executable).parent / "flopscope"
+PAGE_FAULTS = 2
+WORKLOADS = {
+    "compute": "arithmetic, 1 thread",
+    "threads": "arithmetic, 2 threads",
+    "switches": "nothing but context switches",
+    "births": "nothing but thread creation",
+}
+
+
+def table_options(folder: Path) -> list[object]:
+    try:
+        print(f"Events: those of {usable_table(None).name}\n")
+        return []
+    except BackendUnavailable as error:
+        print(f"Events: 8 software events, since {str(error).partition(';')[0]}\n")
+    names = [f"e{n}" for n in range(8)]
+    events = [
+        f'events.{n} = {{type = "software", config = {PAGE_FAULTS}, weight = 1}}' for n in names
+    ]
+    (folder / "standin.toml").write_text("\n".join([f"sets.all.events = {names}", *events]))
+    return ["--table", folder / "standin.toml"]
+
+
+def own_seconds(command: list[object]) -> float:
+    """By the program's own clock, so flopscope's start and report are left out."""
+    done = subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    return float(done.stdout)
+
+
+def main(folder: Path, rounds: int) -> None:
+    program = folder / "workloads"
+    source = Path(__file__).with_suffix(".c")
+    subprocess.run(["cc", "-O3", "-pthread", source, "-o", program], check=True)
+    run = [FLOPSCOPE, "run", "-o", folder / "p.json", "--backend", "perf", *table_options(folder)]
+    ways = {"alone": [], "again": [], "perf": run, "timeline": [*run, "--interval", 0.1]}
+    rows = []
+    for workload, title in WORKLOADS.items():
+        variants = {way: partial(own_seconds, [*ways[way], program, workload]) for way in ways}
+        alone, *others = interleaved(variants, rounds).values()
+        rows.append([title, f"{alone:.3f}", *(f"{seconds / alone:.3f}" for seconds in others)])
+    print_table(["Workload", "Alone, s", "Alone again", "perf", "perf, `--interval 0.1`"], rows)
+
+    commands = {"python": [sys.executable, "-c", "pass"], "run": [*run, "true"]}
+    starts = {name: partial(wall_seconds, command) for name, command in commands.items()}
+    python, flopscope = interleaved(starts, rounds).values()
+    print(
+        f"\n`flopscope run --backend perf true`: {flopscope * 1e3:.0f} ms,"
+        f" {flopscope / python:.1f} times `python -c pass`"
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), rounds=int(sys.argv[1]) if sys.argv[1:] else 21)

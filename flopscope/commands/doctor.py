@@ -1,0 +1,85 @@
+"""`flopscope doctor`."""
+
+import click
+import msgspec
+
+from flopscope import doctor
+from flopscope.backends.selfcheck import Check
+from flopscope.commands.printing import Printer
+from flopscope.reports import text
+from flopscope.reports.terminal_layout import YELLOW, Page, Style
+
+_EVIDENCE = {
+    "silicon": "confirmed on real silicon",
+    "published": "matches published readings",
+    "documents": "rests on documents alone",
+}
+_NAME_COLUMNS = 10
+
+
+@click.command("doctor")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["table", "json"]),
+    default="table",
+    help="The JSON names no person or host. Send it in to confirm a table.",
+)
+@click.option("--table", metavar="NAME|FILE", help="Try this table, not the one for this CPU.")
+def command(kind: str, table: str | None) -> None:
+    """Say which backends work here, and for each that does not, the cause and the fix.
+
+    Where counters open, kernels of known FLOP count are run, and shown counted against true.
+    """
+    printer = Printer(None)
+    diagnosis = doctor.diagnose(table)
+    if kind == "json":
+        printer.write(msgspec.json.format(msgspec.json.encode(diagnosis)).decode())
+    else:
+        printer.write(_render(diagnosis, printer.style))
+
+
+def _render(diagnosis: doctor.Diagnosis, style: Style) -> str:
+    page = Page(style)
+    page.heading("This machine")
+    for name, value in _facts(diagnosis.machine).items():
+        page.paragraph(value, lead=name.ljust(_NAME_COLUMNS))
+    page.heading("Backends")
+    for finding in diagnosis.backends:
+        page.paragraph(
+            f"{'works' if finding.works else 'unavailable'}: {finding.detail}",
+            lead=f"{finding.name} ".ljust(_NAME_COLUMNS),
+            emphasis=None if finding.works else YELLOW,
+        )
+        if finding.fix:
+            page.paragraph(finding.fix, lead=" " * _NAME_COLUMNS + "Fix: ")
+    page.paragraph(diagnosis.auto, lead="auto".ljust(_NAME_COLUMNS))
+    for finding in diagnosis.backends:
+        if finding.checks:
+            page.heading(f"Known kernels, counted by {finding.name}")
+            columns = ["<Kernel", "<Core", "True FLOPs", "Counted", "Native", "<Result"]
+            page.table(columns, [_row(check) for check in finding.checks])
+    return str(page)
+
+
+def _facts(host: doctor.Host) -> dict[str, str]:
+    pmus = "unknown" if host.pmus is None else ", ".join(host.pmus) or "none"
+    if host.perf_event_paranoid is not None:
+        pmus += f" (perf_event_paranoid {host.perf_event_paranoid})"
+    evidence = _EVIDENCE.get(host.table_evidence or "")
+    return {
+        "CPU": f"{host.cpu or 'unknown'} ({host.identity})",
+        "System": f"{host.isa}, kernel {host.kernel}" + ", in a virtual machine" * host.virtual,
+        "PMU": pmus,
+        "Table": f"{host.table}, {evidence}" if host.table else "none is for this CPU",
+        "PAPI": host.papi or "not found",
+    }
+
+
+def _row(check: Check) -> list[str]:
+    return [
+        check.kernel,
+        check.core or "",
+        *map(text.count, (check.true_flops, check.flops, check.native_count)),
+        "right" if check.agrees else "WRONG" if check.decisive else "differs",
+    ]

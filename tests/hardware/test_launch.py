@@ -1,0 +1,113 @@
+"""`flopscope run` through the real perf_event_open, and through the real libpapi."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from support import flopscope, summary_of
+
+from flopscope import profile_file
+
+FLOPS_PER_UNIT = 9
+
+
+def run(*arguments):
+    done = flopscope("run", "-o", "p.json", *arguments)
+    assert done.returncode == 0, done.stderr
+    return summary_of("p.json")
+
+
+def perf(table):
+    return ["--backend", "perf", "--table", table, "--gpu", "off"]
+
+
+def test_threads_forks_and_an_exec_are_counted_exactly(counting, worker):
+    steps = "work 100 thread 200 fork 400 pool 4 1000 release join exec work 800"
+    summary = run(*counting, worker, *steps.split())
+    units = 100 + 200 + 400 + 4 * 1000 + 800
+    total = summary["total"]
+    assert (total["flops"], total["native_count"]) == (9 * units, 2 * units)
+    assert total["by_precision"] == {"fp64": units, "fp32": 8 * units}
+    assert total["by_operation"] == {"add": units, "fma": 8 * units}
+    assert (total["quality"], total["timing"]) == ("measured", "direct")
+    assert summary["cpu"]["backend"] == counting[1]
+    assert sum(process["flops"] for process in summary["processes"]) == total["flops"]
+
+
+def test_the_timeline_sums_to_the_total(counting, worker):
+    summary = run(*counting, "--interval", 0.02, worker, *["thread", "300", "sleep", "60"] * 4)
+    flops = [row["flops"] for row in summary["timeline"]]
+    assert sum(flops) == summary["total"]["flops"] == 4 * 300 * FLOPS_PER_UNIT
+    assert len([count for count in flops if count]) >= 2
+
+
+@pytest.mark.parametrize(
+    ("steps", "known_pid", "known_tid"),
+    [
+        ("work 30", True, True),
+        ("work 10 thread 20", True, False),
+        ("work 10 fork 20", False, False),
+    ],
+)
+def test_a_row_has_an_id_only_if_all_its_work_is_that_ones(
+    table, worker, steps, known_pid, known_tid
+):
+    (process,) = run(*perf(table), worker, *steps.split())["processes"]
+    (thread,) = process["threads"]
+    assert (bool(process["pid"]), bool(thread["tid"])) == (known_pid, known_tid)
+    assert process["flops"] == thread["flops"] == 30 * FLOPS_PER_UNIT
+
+
+def test_a_child_that_outlives_the_command_is_counted_until_then(table, worker):
+    os.mkfifo("ready")
+    script = f"{worker} work 500 pause sleep 300 </dev/null 2>&- >ready & read line <ready"
+    assert run(*perf(table), "sh", "-c", script)["total"]["flops"] == 500 * FLOPS_PER_UNIT
+
+
+def test_auto_takes_perf_for_a_table_that_opens_and_keeps_the_exit_status(table, worker):
+    done = flopscope("run", "-o", "p.json", "--table", table, worker, "work", 10, "exit", 3)
+    assert done.returncode == 3
+    assert "counting with perf and the table breakpoints" in done.stderr
+    assert summary_of("p.json")["total"]["flops"] == 10 * FLOPS_PER_UNIT
+
+
+def test_the_program_sees_none_of_the_counters_descriptors(counting):
+    command = ["ls", "/proc/self/fd"]
+    alone = subprocess.run(command, capture_output=True, text=True).stdout
+    assert flopscope("run", "-o", "p.json", *counting, *command).stdout == alone
+
+
+@pytest.mark.parametrize("counters", [1, 2])
+def test_papi_multiplexes_only_what_does_not_fit(
+    papi, with_fake_pmu, monkeypatch, table, worker, counters
+):
+    monkeypatch.setenv("FAKE_PMU_COUNTERS", str(counters))
+    summary = run("--backend", "papi", "--table", table, worker, "thread", 100)
+    assert summary["total"]["flops"] == 100 * FLOPS_PER_UNIT
+    assert summary["total"]["quality"] == ("scaled" if counters == 1 else "measured")
+
+
+def test_the_real_libpapi_counts_a_software_event_of_another_process(papi, with_fake_pmu, tmp_path):
+    table = tmp_path / "clock.toml"
+    table.write_text(
+        'sets.all.events = ["ns"]\n'
+        'events.ns = { type = "software", libpfm = "perf::TASK-CLOCK", weight = 1 }'
+    )
+    spin = "import time\nwhile time.process_time() < 0.2: pass"
+    run("--backend", "papi", "--table", table, sys.executable, "-S", "-c", spin)
+    profile = profile_file.load("p.json")
+    assert 0.15e9 < profile.counts.events["ns"] < (profile.seconds + 0.5) * 1e9
+
+
+def test_too_many_breakpoints_stop_the_run_before_it_starts(breakpoints, tmp_path):
+    names = [f"e{n}" for n in range(20)]
+    events = [
+        f'events.{name} = {{ type = "breakpoint", config = {0x400000 + 8 * n}, weight = 1 }}'
+        for n, name in enumerate(names)
+    ]
+    (tmp_path / "many.toml").write_text("\n".join([f"sets.all.events = {names}", *events]))
+    done = flopscope("run", *perf("many.toml"), "touch", "ran")
+    assert done.returncode == 125
+    assert "too few debug registers" in done.stderr
+    assert not (tmp_path / "ran").exists()
