@@ -1,0 +1,62 @@
+"""Estimating the work of the cards that a running process uses: by PM sampling, else by GPM."""
+
+import os
+import time
+
+from flopscope.backends.gpu import discovery
+from flopscope.backends.gpu.backend import GpuBackend
+from flopscope.backends.gpu.bridge import Bridge
+from flopscope.backends.gpu.plan import BRIDGE, plan_text
+from flopscope.backends.gpu.report import Card, Problem, Report
+
+
+class AttachBackend(GpuBackend):
+    _whole_card = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._root = 0
+        self._bridge: Bridge | None = None
+        self._tried: set[str] = set()
+        self._samplers: list[int] = []
+
+    def attach(self, pid: int) -> None:
+        self._root = pid
+        self._search()
+        self._thread.start()
+
+    def close(self) -> None:
+        super().close()
+        self._ended = True
+        self._poll()
+
+    def _search(self) -> None:
+        for pid in discovery.family(self._root):
+            for card in discovery.cards_of(pid) if pid != os.getpid() else ():
+                if card.uuid not in self._tried:
+                    self._tried.add(card.uuid)
+                    self._start(card)
+
+    def _start(self, card: Card) -> None:
+        problems = [Problem("no_bridge")]
+        if os.path.exists(BRIDGE):
+            self._bridge = self._bridge or Bridge()
+            self._bridge.plan(plan_text())
+            if sampler := self._bridge.start_sampler(card.uuid.encode()):
+                self._samplers.append(sampler)
+            report = self._bridge.report()
+            if any(known.uuid == card.uuid for known in report.cards.values()):
+                self._accept("samplers", report)
+                return
+            problems = report.problems or [Problem("hidden")]
+        failed = Report(pid=0, nanoseconds=time.monotonic_ns(), problems=problems, cards={0: card})
+        self._accept(card.uuid, failed)
+
+    def _poll(self) -> None:
+        if not self._bridge or not self._samplers:
+            return
+        for sampler in self._samplers:
+            (self._bridge.stop_sampler if self._ended else self._bridge.read_sampler)(sampler)
+        if self._ended:
+            self._samplers.clear()
+        self._accept("samplers", self._bridge.report())

@@ -1,0 +1,188 @@
+"""What launching and attaching share: a thread that gathers reports and watches the cards used."""
+
+import contextlib
+import math
+import threading
+import time
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from flopscope import tables
+from flopscope.backends import Backend
+from flopscope.backends.gpu import usage
+from flopscope.backends.gpu.history import History
+from flopscope.backends.gpu.report import Report
+from flopscope.counts import subtract_counts
+from flopscope.errors import InputError
+from flopscope.profile import Counts, Gpu, Profile, Sample, Source
+from flopscope.table_schema import Table
+
+if TYPE_CHECKING:
+    from flopscope.backends.gpu.nvml import Estimator, Monitor
+
+_POLL_SECONDS = 0.05
+# Reading a card takes NVML about 6 ms.
+_NVML_SECONDS = 0.2
+_SEARCH_SECONDS = 1.0
+
+
+class GpuBackend(Backend):
+    """NVML is not even imported until the program uses a card."""
+
+    name = "gpu"
+    # Whether the figure is for the whole card in any case, so that others' work may be in it.
+    _whole_card = False
+
+    def __init__(self) -> None:
+        self._reports: dict[str, Report] = {}
+        self._usages: dict[str, usage.Usage] = {}
+        self._monitors: dict[str, Monitor] = {}
+        self._estimators: dict[str, tuple[Estimator, Table] | None] = {}
+        self._counted: dict[str, History] = defaultdict(History)
+        self._estimated: dict[str, History] = defaultdict(History)
+        # When the run's clock started, by the monotonic one.
+        self._origin = math.inf
+        self._ended = False
+        self._lock = threading.Lock()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="gpu", daemon=True)
+
+    def _poll(self) -> None:
+        """Pass each new report to `_accept`."""
+        raise NotImplementedError
+
+    def _search(self) -> None:
+        """Look for processes that use a card and have not said so."""
+        raise NotImplementedError
+
+    def sample(self, sample: Sample) -> None:
+        self._origin = min(self._origin, time.monotonic() - sample.seconds)
+        for monitor in list(self._monitors.values()):
+            sample.telemetry[monitor.device.index] = monitor.latest
+        with self._lock:
+            sample.gpu_counts.update(self._counts_at(math.inf))
+
+    def stop(self) -> None:
+        self._halt()
+        with self._lock:
+            self._ended = True
+            self._poll()
+            self._read_cards()
+
+    def close(self) -> None:
+        self._halt()
+
+    def fill(self, profile: Profile) -> None:
+        with self._lock:
+            uses = usage.usages(self._reports.values(), ended=self._ended)
+            profile.gpus += (self._record(uuid, use, profile) for uuid, use in uses.items())
+            profile.unseen += usage.unseen(self._reports.values())
+            if uses and profile.timeline:
+                # The last sample keeps the totals, which may have arrived after its time.
+                profile.timeline = [
+                    replace(sample, gpu_counts=self._counts_at(self._origin + sample.seconds))
+                    for sample in profile.timeline[:-1]
+                ] + [replace(profile.timeline[-1], gpu_counts=self._counts_at(math.inf))]
+
+    def region_counts(self, pid: int) -> dict[int, dict[int, Counts]]:
+        """By the markers' region numbers, then by card, for the last program that `pid` ran."""
+        with self._lock:
+            own = (report for report in self._reports.values() if report.pid == pid)
+            report = max(own, key=lambda report: report.nanoseconds, default=Report(pid=pid))
+            return {
+                region: usage.region_counts(report, shares, ended=self._ended)
+                for region, shares in report.regions.items()
+            }
+
+    def _halt(self) -> None:
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _watch(self) -> None:
+        read_at = search_at = time.monotonic()
+        while not self._stopping.wait(_POLL_SECONDS):
+            with self._lock:
+                now = time.monotonic()
+                if now >= search_at:
+                    search_at = now + _SEARCH_SECONDS
+                    self._search()
+                self._poll()
+                if now >= read_at:
+                    read_at = now + _NVML_SECONDS
+                    self._read_cards()
+
+    def _accept(self, key: str, report: Report) -> None:
+        self._reports[key] = report
+        self._usages = usage.usages(self._reports.values())
+        for card in report.cards.values():
+            use = self._usages[card.uuid]
+            self._counted[card.uuid].add(report.nanoseconds / 1e9, use.counts)
+            self._watch_card(card.uuid, needs_estimate=bool(use.problems) and not use.counted)
+
+    def _watch_card(self, uuid: str, *, needs_estimate: bool) -> None:
+        from flopscope.backends.gpu import nvml
+
+        device = nvml.devices().get(uuid)
+        if device and uuid not in self._monitors:
+            self._monitors[uuid] = nvml.Monitor(device)
+            self._monitors[uuid].read()
+        if device and needs_estimate and uuid not in self._estimators:
+            self._estimators[uuid] = None
+            with contextlib.suppress(InputError):
+                table = tables.load(device.architecture(), "gpu")
+                if "gpm" in table.sets and (estimator := nvml.start_estimator(device)):
+                    self._estimators[uuid] = estimator, table
+                    self._estimated[uuid].add(time.monotonic(), Counts())
+
+    def _read_cards(self) -> None:
+        for uuid, monitor in self._monitors.items():
+            if self._ended:
+                monitor.read_energy()
+            else:
+                monitor.read()
+            if estimating := self._estimators.get(uuid):
+                estimating[0].read()
+                self._estimated[uuid].add(time.monotonic(), estimating[0].counts())
+
+    def _shared(self, uuid: str) -> bool:
+        monitor = self._monitors.get(uuid)
+        ours = len(self._usages[uuid].reports)
+        return not self._whole_card and monitor is not None and monitor.most_processes > ours
+
+    def _estimate(self, uuid: str) -> "tuple[Estimator, Table] | None":
+        """On a shared card it would hold others' work, and two ranks would each claim it all."""
+        usable = not self._usages[uuid].counted and not self._shared(uuid)
+        return self._estimators.get(uuid) if usable else None
+
+    def _counts_at(self, moment: float) -> dict[int, Counts]:
+        counts = {}
+        for uuid, use in self._usages.items():
+            history = (self._estimated if self._estimate(uuid) else self._counted)[uuid]
+            counts[use.index] = history.at(moment)
+            if self._whole_card:
+                counts[use.index] = subtract_counts(counts[use.index], history.at(self._origin))
+        return counts
+
+    def _record(self, uuid: str, use: usage.Usage, profile: Profile) -> Gpu:
+        gpu = use.gpu()
+        gpu.counts = self._counts_at(math.inf)[use.index]
+        estimate = self._estimate(uuid)
+        if estimate:
+            gpu.source = Source(backend="nvml", table=estimate[1], quality="estimated")
+            gpu.multiprocessors = gpu.multiprocessors or estimate[0].multiprocessors
+        profile.notes += use.notes("is only estimated" if estimate else None)
+        if monitor := self._monitors.get(uuid):
+            if not self._ended:
+                monitor.read_energy()
+            gpu.joules, gpu.telemetry = monitor.joules, monitor.overall()
+        else:
+            profile.notes.append(f"GPU {use.index} has no energy or telemetry: NVML cannot see it.")
+        if self._shared(uuid):
+            profile.notes.append(
+                f"GPU {use.index} was shared: its energy, telemetry and DRAM bytes include other "
+                "processes' work."
+            )
+        return gpu

@@ -1,0 +1,40 @@
+"""The bridge, loaded into this process (native/cupti/bridge.c, probe.c and sampler.c)."""
+
+import ctypes
+from ctypes import c_bool, c_char_p, c_void_p
+
+from flopscope.backends.gpu import report
+from flopscope.backends.gpu.plan import BRIDGE
+
+
+class Bridge:
+    """Raises OSError where the bridge was not built."""
+
+    def __init__(self) -> None:
+        self._library = ctypes.CDLL(BRIDGE)
+        self.api = ctypes.addressof(c_void_p.in_dll(self._library, "flopscope_gpu"))
+        self.plan = self._function("plan", None, c_char_p)
+        self.join = self._function("join", c_bool)
+        self.enter_pass = self._function("enter_pass", c_void_p)
+        self.wait = self._function("wait", None)
+        self.leave_pass = self._function("leave_pass", None, c_void_p)
+        self.free_pass = self._function("free_pass", None, c_void_p)
+        self.probe = self._function("probe", None)
+        self.start_sampler = self._function("start_sampler", c_void_p, c_char_p)
+        self.read_sampler = self._function("read_sampler", None, c_void_p)
+        self.stop_sampler = self._function("stop_sampler", None, c_void_p)
+        self._report = self._function("report", c_void_p, c_void_p)
+        self._free_report = self._function("free_report", None, c_void_p)
+
+    def report(self, of_pass: int | None = None) -> report.Report:
+        """On this process so far, or on one pass through a region."""
+        text = self._report(of_pass)
+        if not text:
+            raise MemoryError
+        try:
+            return report.decode(ctypes.string_at(text))
+        finally:
+            self._free_report(text)
+
+    def _function(self, name: str, result: type | None, *arguments: type) -> "ctypes._CFuncPtr":
+        return ctypes.CFUNCTYPE(result, *arguments)((f"flopscope_gpu_{name}", self._library))

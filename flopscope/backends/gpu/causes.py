@@ -1,0 +1,109 @@
+"""Why GPU work was not counted, and what to do about it."""
+
+from typing import NamedTuple
+
+from flopscope.backends.gpu.report import Problem
+
+
+class Cause(NamedTuple):
+    reason: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.reason}; {self.fix}"
+
+
+_NEW_CUPTI = "`pip install nvidia-cuda-cupti`, or name a libcupti.so in FLOPSCOPE_CUPTI"
+_RUN_FAST = "--gpu fast counts it"
+
+_BY_WORD = {
+    "no_bridge": Cause(
+        "this flopscope was built without CUPTI's headers",
+        "install it again with pip, which fetches them",
+    ),
+    "no_folder": Cause("its temporary folder could not be kept", "set TMPDIR to one with room"),
+    "no_driver": Cause("libcuda.so.1 did not load", "check the NVIDIA driver's installation"),
+    "no_cupti": Cause("no CUPTI library was found", _NEW_CUPTI),
+    "old_cupti": Cause(
+        "CUPTI is older than 12.6.80 (CUDA 12.6 update 2)",
+        f"update the program's own if it has one, as PyTorch does; else {_NEW_CUPTI}",
+    ),
+    "other_injection": Cause(
+        "CUDA_INJECTION64_PATH already names another tool", "run without that tool, or unset it"
+    ),
+    "not_injected": Cause(
+        "a process used CUDA without flopscope's variables",
+        "pass CUDA_INJECTION64_PATH and FLOPSCOPE_GPU on to it",
+    ),
+    "hidden": Cause(
+        "CUDA does not show flopscope this card", "unset CUDA_VISIBLE_DEVICES for flopscope"
+    ),
+    "unknown_chip": Cause(
+        "no table has the metrics for this chip", "docs/gpus.md shows how to add one"
+    ),
+    "several_passes": Cause(
+        "the table's metrics do not fit in one pass on this card", "take some out of the set"
+    ),
+    "yielded": Cause(
+        "the program started its own profiler, which flopscope made way for",
+        "run it without that profiler to count everything",
+    ),
+    "communicates": Cause(
+        "kernels that communicate (NCCL) cannot be replayed, so their work is left out", _RUN_FAST
+    ),
+    "launched_in_capture": Cause(
+        "a kernel ran while a CUDA graph was being captured, when counting cannot start",
+        "launch any kernel before the capture, and use --gpu fast",
+    ),
+    "region_in_capture": Cause(
+        "a region began or ended while a CUDA graph was being captured, so some work is in the "
+        "wrong region",
+        "put regions round the graph's launch",
+    ),
+    "unsaved": Cause(
+        "a process ended, or was let go, before its last few seconds of work were saved",
+        "let it finish its kernels and exit normally",
+    ),
+    "lost": Cause("CUPTI lost some counts", "run it again"),
+    "no_memory": Cause("memory ran out", "leave the program a little more"),
+    "too_many": Cause("the program has over 128 CUDA contexts", "count fewer at a time"),
+}
+
+_PRIVILEGES = Cause(
+    "the driver keeps the counters for administrators (ERR_NVGPUCTRPERM)",
+    "run with CAP_SYS_ADMIN, or load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0",
+)
+_WHOLE_CARD = "count on a whole card of a Linux host"
+
+# By CUptiResult.
+_BY_CODE = {
+    8: Cause("CUPTI ran out of memory", "leave it 100 MB on the card"),
+    26: Cause(
+        "the counters are busy: DCGM, ncu or another process on this card has them",
+        "stop that one (`dcgmi profile --pause`), or give each rank its own card",
+    ),
+    27: Cause("CUPTI cannot count on this card or driver", "try the CUPTI of the driver's CUDA"),
+    35: _PRIVILEGES,
+    39: Cause(
+        "another profiler in the program has CUPTI", "run it without that profiler to count it"
+    ),
+    40: Cause(
+        "this virtual GPU may not read counters", "have the host's administrator allow profiling"
+    ),
+    41: Cause("confidential computing hides the counters", "turn it off to count"),
+    42: Cause("mining cards have no counters", "count on another card"),
+    43: Cause("CUPTI cannot count on this MIG instance", _WHOLE_CARD),
+    45: Cause("CUPTI cannot count under this WSL", _WHOLE_CARD),
+    46: Cause("this CUPTI is older than the chip", _NEW_CUPTI),
+}
+
+
+def cause_of(problem: Problem) -> Cause:
+    if not problem.code and problem.what in _BY_WORD:
+        return _BY_WORD[problem.what]
+    if problem.what.startswith("cupti") and problem.code in _BY_CODE:
+        return _BY_CODE[problem.code]
+    failure = f"{problem.what} failed with error {problem.code}"
+    if problem.what == "cuptiProfilerHostConfigAddMetrics":
+        return Cause("this CUPTI does not know one of the table's metrics", _NEW_CUPTI)
+    return Cause(failure, "check that the program's kernels succeed, and run `flopscope doctor`")

@@ -1,0 +1,62 @@
+"""What the bridge is told: each chip's metrics, and where CUPTI may be (native/cupti/plan.h)."""
+
+import contextlib
+import os
+import re
+import sys
+from functools import cache
+
+from flopscope import paths, tables
+from flopscope.errors import InputError
+from flopscope.table_schema import Table
+
+BRIDGE = os.path.join(paths.LIB, "libflopscope_cupti.so")
+MAX_METRICS = 32
+
+_SETS = ("fast", "exact", "sampling")
+_CHIP_NAME = re.compile(r"[A-Z]{2}\d\d\w")
+
+
+def plan_text(*, exact: bool = False, yield_cpu: bool = False) -> bytes:
+    lines = [f"mode {'exact' if exact else 'fast'}", f"cpu {'yield' if yield_cpu else 'keep'}"]
+    lines += (f"folder {folder}" for folder in _cupti_folders())
+    for chip, table in chip_tables().items():
+        for name in table.sets.keys() & _SETS:
+            metrics = table.sets[name].events
+            if len(metrics) > MAX_METRICS:
+                raise InputError(f"set {name} of {table.name} has over {MAX_METRICS} metrics")
+            lines.append(f"{name} {chip} {' '.join(metrics)}")
+    return os.fsencode("\n".join(lines))
+
+
+@cache
+def chip_tables() -> dict[str, Table]:
+    """By CUPTI's name for the chip. A user's own table comes before the package's."""
+    found: dict[str, Table] = {}
+    for name, (path, *_) in tables.files().items():
+        folder = os.path.dirname(path)
+        others = folder.startswith(paths.ARCH) and os.path.basename(folder) != "nvidia"
+        if name.startswith("_") or others:
+            continue
+        # A broken table of the user's may be a CPU's, and `arch check` names its fault.
+        with contextlib.suppress(InputError):
+            table = tables.load(name)
+            chips = filter(_CHIP_NAME.fullmatch, [name.upper(), *table.aliases])
+            found = dict.fromkeys(chips if table.kind == "gpu" else (), table) | found
+    return found
+
+
+def _cupti_folders() -> list[str]:
+    """The CUDA toolkit's, then those of NVIDIA's wheels in this Python."""
+    toolkits = [os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")]
+    folders = [
+        os.path.join(toolkit, below)
+        for toolkit in filter(None, [*toolkits, "/usr/local/cuda"])
+        for below in ("extras/CUPTI/lib64", "lib64")
+    ]
+    folders += (
+        os.path.join(os.path.abspath(site), "nvidia", wheel, "lib")
+        for site in sys.path
+        for wheel in ("cu13", "cuda_cupti")
+    )
+    return list(filter(os.path.isdir, folders))

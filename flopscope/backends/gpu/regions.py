@@ -1,0 +1,72 @@
+"""GPU work in the regions of this Python process."""
+
+import os
+
+from flopscope.backends.gpu import FOLDER_VARIABLE, INJECTION_VARIABLE, usage
+from flopscope.backends.gpu.bridge import Bridge
+from flopscope.backends.gpu.plan import BRIDGE, plan_text
+from flopscope.profile import Counts, Gpu
+
+
+class RegionPass:
+    """The GPU work of one time through a region."""
+
+    __slots__ = ("_bridge", "_pid", "_tally")
+
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge = bridge
+        self._pid = os.getpid()
+        self._tally = bridge.enter_pass()
+
+    def leave(self) -> None:
+        self._bridge.leave_pass(self._tally)
+
+    def counts(self) -> dict[int, Counts]:
+        """By `Gpu.index`. The first call after GPU work takes 27 ms."""
+        if self._pid != os.getpid():
+            return {}
+        report = self._bridge.report(self._tally)
+        return usage.region_counts(report, report.total)
+
+    def __del__(self) -> None:
+        self._bridge.free_pass(self._tally)
+
+
+class RegionHook:
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge = bridge
+        # The address of native/cupti/api.h's struct, for the markers.
+        self.api: int = bridge.api
+
+    def enter(self, _region: None = None) -> RegionPass:
+        """Call before reading the clock. At the end: `wait`, the clock, the pass's `leave`."""
+        return RegionPass(self._bridge)
+
+    def wait(self) -> None:
+        self._bridge.wait()
+
+    def gpus(self) -> list[Gpu]:
+        return [use.gpu() for use in usage.usages([self._bridge.report()]).values()]
+
+    def region_counts(self) -> dict[int, dict[int, Counts]]:
+        """By the markers' region numbers, then by `Gpu.index`."""
+        report = self._bridge.report()
+        return {key: usage.region_counts(report, shares) for key, shares in report.regions.items()}
+
+    def notes(self) -> list[str]:
+        report = self._bridge.report()
+        notes = [note for use in usage.usages([report]).values() for note in use.notes()]
+        return notes + usage.unseen([report])
+
+
+def open_hook() -> RegionHook | None:
+    """None where the bridge was not built."""
+    if not os.path.exists(BRIDGE):
+        return None
+    bridge = Bridge()
+    if FOLDER_VARIABLE not in os.environ:
+        bridge.plan(plan_text())
+        if not bridge.join() and not os.environ.get(INJECTION_VARIABLE):
+            # Not in os.environ, which is the program's. Children that inherit it count nothing.
+            os.putenv(INJECTION_VARIABLE, BRIDGE)
+    return RegionHook(bridge)

@@ -1,0 +1,190 @@
+/* The ways into the bridge: from CUDA, from region markers and from Python. */
+#include "api.h"
+#include "callbacks.h"
+#include "cards.h"
+#include "interpose.h"
+#include "mute.h"
+#include "report.h"
+#include "saver.h"
+#include "session.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static atomic_bool started;
+
+static void give_up(struct problem problem) {
+    lock();
+    ledger.problem = problem;
+    report_publish();
+    unlock();
+}
+
+/* The program's own profiler comes first. */
+static void yield_to_profiler(void) {
+    if (!is_subscribed())
+        return;
+    sessions_close(true);
+    unsubscribe();
+    give_up(PROBLEM("yielded"));
+    cards_note_active(ledger.problem);
+}
+
+static CUptiResult on_subscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback,
+                                void *data) {
+    yield_to_profiler();
+    return cupti.cuptiSubscribe(handle, callback, data);
+}
+
+static CUptiResult on_subscribe_v2(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback,
+                                   void *data, CUpti_SubscriberParams *params) {
+    yield_to_profiler();
+    __typeof__(cuptiSubscribe_v2) *real = dlsym(cupti.handle, "cuptiSubscribe_v2");
+    return real ? real(handle, callback, data, params) : CUPTI_ERROR_NOT_SUPPORTED;
+}
+
+/* Python's multiprocessing ends its forked workers this way, without exit handlers. */
+static void on_immediate_exit(int status) {
+    if (ledger.unsaved)
+        saver_finish();
+    _exit(status);
+}
+
+static void watch_imports(void) {
+    static const struct replacement replacements[] = {
+        {"cuptiSubscribe", (void (*)(void))on_subscribe},
+        {"cuptiSubscribe_v2", (void (*)(void))on_subscribe_v2},
+        {"_exit", (void (*)(void))on_immediate_exit},
+    };
+    static atomic_flag watching = ATOMIC_FLAG_INIT;
+    if (is_subscribed() && !atomic_flag_test_and_set(&watching)) {
+        interpose(replacements, COUNT(replacements));
+        atomic_flag_clear(&watching);
+    }
+}
+
+static void keep_watch(void) {
+    watch_imports();
+    if (started && ledger.problem.what)
+        cards_note_active(ledger.problem);
+}
+
+static void start(void) {
+    if (atomic_exchange(&started, true))
+        return;
+    const struct flopscope_counter *counter = plan.yield_cpu ? software_counter() : NULL;
+    if (counter)
+        counter->yield_to_cuda();
+    counter = mute();
+    load_driver(0);
+    struct problem problem = load_cupti();
+    if (!problem.what)
+        problem = subscribe();
+    if (problem.what) {
+        unsubscribe();
+        give_up(problem);
+    }
+    watch_imports();
+    saver_start(keep_watch);
+    unmute(counter);
+}
+
+static void after_fork(void) {
+    ledger_reset();
+    sessions_reset();
+    report_reset();
+    memset(cards, 0, sizeof cards);
+}
+
+__attribute__((constructor)) static void on_load(void) {
+    pthread_atfork(NULL, NULL, after_fork);
+}
+
+/* cuInit calls this, because CUDA_INJECTION64_PATH names the bridge. */
+EXPORT int InitializeInjection(void) {
+    if (plan_ready())
+        start();
+    return 1;
+}
+
+static void after_opening(void) {
+    sessions_boundary();
+    if (is_subscribed())
+        sessions_prepare();
+}
+
+static void enter_region(uint32_t region) {
+    lock();
+    tally_open(tally_of_region(region));
+    unlock();
+    after_opening();
+}
+
+static void leave_region(uint32_t region) {
+    lock();
+    tally_close(tally_of_region(region));
+    unlock();
+    sessions_boundary();
+}
+
+EXPORT const struct flopscope_gpu flopscope_gpu = {enter_region, sessions_wait, leave_region};
+
+/* The rest is for backends/gpu/bridge.py. */
+
+EXPORT void flopscope_gpu_plan(const char *text) {
+    plan_set(text);
+}
+
+/* Starts without a launcher. False if CUDA has not started: then it must inject the bridge. */
+EXPORT bool flopscope_gpu_join(void) {
+    CUcontext context;
+    if (!load_driver(RTLD_NOLOAD) || driver.cuCtxGetCurrent(&context) != CUDA_SUCCESS)
+        return false;
+    start();
+    return true;
+}
+
+/* A pass is a tally of the caller's own, for one time through a region. */
+EXPORT struct tally *flopscope_gpu_enter_pass(void) {
+    lock();
+    struct tally *pass = tally_new();
+    tally_open(pass);
+    unlock();
+    after_opening();
+    return pass;
+}
+
+EXPORT void flopscope_gpu_wait(void) {
+    sessions_wait();
+}
+
+EXPORT void flopscope_gpu_leave_pass(struct tally *pass) {
+    lock();
+    tally_close(pass);
+    unlock();
+    sessions_boundary();
+}
+
+EXPORT void flopscope_gpu_free_pass(struct tally *pass) {
+    lock();
+    tally_close(pass);
+    tally_release(pass);
+    unlock();
+}
+
+/* The report on the process, or on one pass. A pass that no range refers to is up to date. */
+EXPORT char *flopscope_gpu_report(const struct tally *pass) {
+    keep_watch();
+    if (!pass || pass->references > 1)
+        sessions_collect();
+    lock();
+    char *text = report_text(pass);
+    unlock();
+    return text;
+}
+
+EXPORT void flopscope_gpu_free_report(char *text) {
+    free(text);
+}

@@ -1,0 +1,148 @@
+#include "libraries.h"
+
+#include "plan.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { OLDEST_MAJOR = 12 };
+
+struct driver driver;
+struct cupti cupti;
+
+#define QUOTE(name) #name
+#define LOOK_UP(name) complete &= !!(found.name = (__typeof__(name) *)dlsym(handle, QUOTE(name)));
+
+bool load_driver(int flags) {
+    void *handle = driver.loaded ? NULL : dlopen("libcuda.so.1", RTLD_NOW | flags);
+    if (handle) {
+        struct driver found;
+        bool complete = true;
+        DRIVER_FUNCTIONS(LOOK_UP)
+        found.loaded = complete;
+        driver = found;
+    }
+    return driver.loaded;
+}
+
+struct problem start_cuda(void) {
+    if (!load_driver(0))
+        return PROBLEM("no_driver");
+    CUresult result = driver.cuInit(0);
+    return result == CUDA_SUCCESS ? NO_PROBLEM : (struct problem){"cuInit", (int)result};
+}
+
+static bool try_file(const char *name) {
+    void *handle = dlopen(name, RTLD_NOW);
+    if (!handle)
+        return false;
+    struct cupti found = {.handle = handle};
+    bool complete = true;
+    CUPTI_FUNCTIONS(LOOK_UP)
+    struct link_map *map;
+    dlinfo(handle, RTLD_DI_LINKMAP, &map);
+    free(cupti.path);
+    cupti.path = found.path = realpath(map->l_name, NULL);
+    if (complete)
+        cupti = found;
+    else
+        dlclose(handle);
+    return complete;
+}
+
+/* A CUPTI of a later major version than the driver's loads, and then fails. */
+static bool try_folder(const char *folder, const char *below) {
+    int version = 0;
+    driver.cuDriverGetVersion(&version);
+    for (int major = version / 1000; major >= OLDEST_MAJOR; major--) {
+        char name[PATH_MAX];
+        int length = snprintf(name, sizeof name, "%s%slibcupti.so.%d", folder, below, major);
+        if (length < PATH_MAX && try_file(name))
+            return true;
+    }
+    return false;
+}
+
+struct search {
+    const char *prefix;
+    char *path;
+};
+
+static int match_object(struct dl_phdr_info *object, size_t size, void *data) {
+    (void)size;
+    struct search *search = data;
+    const char *slash = strrchr(object->dlpi_name, '/');
+    if (slash && !strncmp(slash + 1, search->prefix, strlen(search->prefix)))
+        search->path = strdup(object->dlpi_name);
+    return search->path != NULL;
+}
+
+static char *loaded_library(const char *prefix) {
+    struct search search = {prefix, NULL};
+    dl_iterate_phdr(match_object, &search);
+    return search.path;
+}
+
+/* The copy that came with the program's own CUDA libraries is the one that it may load later. */
+static bool try_beside(const char *prefix) {
+    char *folder = loaded_library(prefix);
+    if (!folder)
+        return false;
+    *strrchr(folder, '/') = '\0';
+    bool found = try_folder(folder, "/") || try_folder(folder, "/../../cuda_cupti/lib/") ||
+                 try_folder(folder, "/../extras/CUPTI/lib64/");
+    free(folder);
+    return found;
+}
+
+static bool find_cupti(void) {
+    /* Two copies in one process would fight over the driver, so a loaded one is final. */
+    char *path = loaded_library("libcupti.so");
+    const char *chosen = path ? path : getenv("FLOPSCOPE_CUPTI");
+    if (chosen && *chosen) {
+        bool found = try_file(chosen);
+        free(path);
+        return found;
+    }
+    bool found = try_beside("libcudart.so") || try_beside("libcublas") || try_beside("libnvrtc");
+    for (size_t i = 0; !found && (path = plan_value("folder", i)); i++) {
+        found = try_folder(path, "/");
+        free(path);
+    }
+    return found || try_folder("", "");
+}
+
+struct problem load_cupti(void) {
+    if (cupti.handle || (driver.loaded && find_cupti()))
+        return NO_PROBLEM;
+    return PROBLEM(cupti.path ? "old_cupti" : "no_cupti");
+}
+
+/* CUPTI opens its helpers by name alone, and would take those of another version on the path. */
+static void load_helper(const char *name) {
+    char path[PATH_MAX];
+    if (!cupti.path)
+        return;
+    int folder = (int)(strrchr(cupti.path, '/') - cupti.path);
+    if (snprintf(path, sizeof path, "%.*s/%s", folder, cupti.path, name) < PATH_MAX)
+        dlopen(path, RTLD_NOW);
+}
+
+static struct problem profiler_problem;
+
+static void initialise_profiler(void) {
+    load_helper("libnvperf_host.so");
+    load_helper("libnvperf_target.so");
+    PARAMS(Profiler_Initialize, initialise);
+    profiler_problem = CALL(cuptiProfilerInitialize, &initialise);
+}
+
+struct problem start_profiler(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, initialise_profiler);
+    return profiler_problem;
+}

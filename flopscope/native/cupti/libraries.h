@@ -1,0 +1,98 @@
+/* The CUDA driver and CUPTI, found at run time so that the bridge loads without either. */
+#ifndef FLOPSCOPE_CUPTI_LIBRARIES_H
+#define FLOPSCOPE_CUPTI_LIBRARIES_H
+
+#include "common.h"
+
+#include <cuda.h>
+#include <cupti_callbacks.h>
+#include <cupti_pmsampling.h>
+#include <cupti_profiler_host.h>
+#include <cupti_range_profiler.h>
+#include <cupti_target.h>
+
+/* cuda.h's macros give some of these a suffix, in the fields and in the names looked up alike. */
+#define DRIVER_FUNCTIONS(X)                                                                        \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuCtxGetDevice)                                                                              \
+    X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxPushCurrent)                                                                            \
+    X(cuCtxSynchronize)                                                                            \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetCount)                                                                            \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetUuid)                                                                             \
+    X(cuDevicePrimaryCtxGetState)                                                                  \
+    X(cuDevicePrimaryCtxRelease)                                                                   \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuDriverGetVersion)                                                                          \
+    X(cuInit)                                                                                      \
+    X(cuStreamIsCapturing)
+
+#define CUPTI_FUNCTIONS(X)                                                                         \
+    X(cuptiDeviceGetChipName)                                                                      \
+    X(cuptiEnableCallback)                                                                         \
+    X(cuptiPmSamplingCounterDataImageInitialize)                                                   \
+    X(cuptiPmSamplingDecodeData)                                                                   \
+    X(cuptiPmSamplingDisable)                                                                      \
+    X(cuptiPmSamplingEnable)                                                                       \
+    X(cuptiPmSamplingGetCounterDataInfo)                                                           \
+    X(cuptiPmSamplingGetCounterDataSize)                                                           \
+    X(cuptiPmSamplingSetConfig)                                                                    \
+    X(cuptiPmSamplingStart)                                                                        \
+    X(cuptiPmSamplingStop)                                                                         \
+    X(cuptiProfilerHostConfigAddMetrics)                                                           \
+    X(cuptiProfilerHostDeinitialize)                                                               \
+    X(cuptiProfilerHostEvaluateToGpuValues)                                                        \
+    X(cuptiProfilerHostGetConfigImage)                                                             \
+    X(cuptiProfilerHostGetConfigImageSize)                                                         \
+    X(cuptiProfilerHostGetNumOfPasses)                                                             \
+    X(cuptiProfilerHostInitialize)                                                                 \
+    X(cuptiProfilerInitialize)                                                                     \
+    X(cuptiRangeProfilerCounterDataImageInitialize)                                                \
+    X(cuptiRangeProfilerDecodeData)                                                                \
+    X(cuptiRangeProfilerDisable)                                                                   \
+    X(cuptiRangeProfilerEnable)                                                                    \
+    X(cuptiRangeProfilerGetCounterDataInfo)                                                        \
+    X(cuptiRangeProfilerGetCounterDataSize)                                                        \
+    X(cuptiRangeProfilerPopRange)                                                                  \
+    X(cuptiRangeProfilerPushRange)                                                                 \
+    X(cuptiRangeProfilerSetConfig)                                                                 \
+    X(cuptiRangeProfilerStart)                                                                     \
+    X(cuptiRangeProfilerStop)                                                                      \
+    X(cuptiSubscribe)                                                                              \
+    X(cuptiUnsubscribe)
+
+#define FUNCTION_FIELD(name) __typeof__(name) *name;
+
+extern struct driver {
+    DRIVER_FUNCTIONS(FUNCTION_FIELD)
+    bool loaded;
+} driver;
+
+extern struct cupti {
+    CUPTI_FUNCTIONS(FUNCTION_FIELD)
+    void *handle;
+    /* Also set if that library is too old. */
+    char *path;
+} cupti;
+
+/* Declares one of CUPTI's parameter blocks. */
+#define PARAMS(type, name, ...)                                                                    \
+    CUpti_##type##_Params name = {.structSize = CUpti_##type##_Params_STRUCT_SIZE, __VA_ARGS__}
+
+#define CALL(function, ...) problem_of(#function, cupti.function(__VA_ARGS__))
+
+static inline struct problem problem_of(const char *function, CUptiResult result) {
+    return result == CUPTI_SUCCESS ? NO_PROBLEM : (struct problem){function, (int)result};
+}
+
+/* `flags` is 0, or RTLD_NOLOAD to take only a driver that the program has loaded. */
+bool load_driver(int flags);
+/* For flopscope's own process, which has no CUDA program in it. */
+struct problem start_cuda(void);
+struct problem load_cupti(void);
+/* Takes 0.15 s the first time, so it waits for the first kernel. */
+struct problem start_profiler(void);
+
+#endif

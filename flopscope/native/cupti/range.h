@@ -1,0 +1,30 @@
+/* CUPTI's range profiler on one context, which must be current. Every call may wait for the
+ * context's kernels, and would break a stream capture on it. */
+#ifndef FLOPSCOPE_CUPTI_RANGE_H
+#define FLOPSCOPE_CUPTI_RANGE_H
+
+#include "metrics.h"
+
+struct range_profiler {
+    CUpti_RangeProfiler_Object *object;
+    /* Under FAST, ranges are pushed and popped. Under EXACT, each kernel is a range, replayed. */
+    enum set set;
+    struct metrics metrics;
+    struct image data;
+    size_t capacity;
+    bool started;
+    bool pushed;
+};
+
+/* Call `range_close` whether or not this works. */
+struct problem range_open(struct range_profiler *profiler, CUcontext context, struct card *card,
+                          enum set set, size_t capacity);
+void range_close(struct range_profiler *profiler);
+struct problem range_start(struct range_profiler *profiler);
+/* CUPTI would merge ranges of one name, so each in a batch needs its own `number`. */
+struct problem range_push(struct range_profiler *profiler, size_t number);
+struct problem range_pop(struct range_profiler *profiler);
+/* Stops, and leaves `*count` ranges in `data` until the next start. */
+struct problem range_collect(struct range_profiler *profiler, size_t *count);
+
+#endif

@@ -1,0 +1,95 @@
+#include "saver.h"
+
+#include "ledger.h"
+#include "mute.h"
+#include "plan.h"
+#include "session.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define TICK (100 * MILLISECOND)
+/* A save leaves the card idle for 27 ms: under 1% at this period. */
+#define SAVE_PERIOD (3 * SECOND)
+#define PATIENCE (500 * MILLISECOND)
+/* A program may exit with a kernel that would never end. */
+#define EXIT_PATIENCE (5 * SECOND)
+enum { MAX_BACKOFF = 8 };
+
+/* The process that has the thread. Its forked children do not. */
+static pid_t owner;
+static sem_t finish_wanted;
+static atomic_uint finishes;
+static void (*tick)(void);
+
+static bool wait_for_finish(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    time = as_timespec(time.tv_sec * SECOND + time.tv_nsec + TICK);
+    return !sem_timedwait(&finish_wanted, &time);
+}
+
+static void *run(void *unused) {
+    mute();
+    int64_t unsaved_since = now();
+    /* After a save that a launch cut short, the next waits twice as long, a quarter as often. */
+    unsigned backoff = 0;
+    while (!access(plan.folder, F_OK) || errno != ENOENT) {
+        if (wait_for_finish()) {
+            sessions_close(false);
+            finishes++;
+            continue;
+        }
+        tick();
+        sessions_answer(PATIENCE);
+        if (ledger.unsaved && now() - unsaved_since < SAVE_PERIOD << 2 * backoff)
+            continue;
+        if (ledger.unsaved)
+            backoff = sessions_save(PATIENCE << backoff) ? 0 : backoff + (backoff < MAX_BACKOFF);
+        unsaved_since = now();
+    }
+    /* The run is over, and this process has outlived it. */
+    owner = 0;
+    sessions_close(true);
+    return unused;
+}
+
+void saver_start(void (*on_tick)(void)) {
+    if (!plan.folder)
+        return;
+    tick = on_tick;
+    sem_init(&finish_wanted, 0, 0);
+    /* The program's signals must go to its own threads. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    if (!pthread_create(&thread, NULL, run, NULL)) {
+        owner = getpid();
+        pthread_setname_np(thread, "flopscope-gpu");
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void saver_finish(void) {
+    if (owner != getpid())
+        return;
+    unsigned before = finishes;
+    sem_post(&finish_wanted);
+    for (int64_t deadline = now() + EXIT_PATIENCE; finishes == before && now() < deadline;)
+        pause_for(MILLISECOND);
+}
+
+static void register_exit(void) {
+    atexit(saver_finish);
+}
+
+void saver_watch_exit(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_exit);
+}
