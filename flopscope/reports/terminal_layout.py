@@ -43,9 +43,12 @@ class Page:
 
     def paragraph(self, text: str, lead: str = "", emphasis: str | None = None) -> None:
         """Wrapped text, hanging from `lead`."""
+        text = safe(text)
+        # textwrap counts characters, and a wide one takes two columns.
+        width = self.width if cell_len(text) <= len(text) else self.width // 2
         for line in textwrap.wrap(
-            safe(text),
-            self.width,
+            text,
+            width,
             initial_indent=_INDENT + lead,
             subsequent_indent=_INDENT + " " * len(lead),
             break_on_hyphens=False,

@@ -15,37 +15,52 @@ class Reader:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        # For each instruction form, the FLOPs of one execution and of one of its lanes.
+        # FLOPs for each count of a form, or of a table's event.
         self._weights: dict[str, int] = {}
         self._lane_weights: dict[str, int] = {}
         self._has_forms = source.table is None and source.quality != "unavailable"
+        # A table's formula depends on what was read, so its weights are for one set of events.
+        self._weighs_events = source.table is not None and source.quality != "unavailable"
         for key, form in source.forms.items() if self._has_forms else ():
             if kind := source.classes.get(form.mnemonic):
                 self._weights[key] = max(form_flops(form, kind), 0)
                 self._lane_weights[key] = kind.flops_per_lane
 
-    def is_plain(self, counts: Counts) -> bool:
-        """Plain counts may be added up first, and normalised once."""
-        return (
-            self._has_forms
-            and not (counts.idle_lanes or counts.idle_instructions)
-            and counts.events.keys() <= self._weights.keys()
-        )
+    def plain(self, counts: Counts) -> dict[str, int] | None:
+        """The counts, scaled, if they may be added to others first and normalised once."""
+        if self._has_forms:
+            is_masked = counts.idle_lanes or counts.idle_instructions
+            is_known = counts.events.keys() <= self._weights.keys()
+            return counts.events if is_known and not is_masked else None
+        if self._weighs_events and not self._weights:
+            self._weights = _whole_weights(self.source, counts)
+            self._weighs_events = bool(self._weights)
+        if not self._weighs_events or counts.events.keys() != self._weights.keys():
+            return None
+        if not counts.coverage:
+            return counts.events
+        if min(counts.coverage.values()) <= 0:
+            return None
+        return {name: scaled_count(counts, name) for name in counts.events}
+
+    def weigh(self, plain: dict[str, int]) -> int:
+        return sum(map(mul, plain.values(), map(self._weights.__getitem__, plain)))
 
     def flops(self, counts: Counts) -> int | None:
-        if not self.is_plain(counts):
-            return normalise(self.source, counts, None).flops
-        return sum(map(mul, counts.events.values(), map(self._weights.__getitem__, counts.events)))
+        plain = self.plain(counts)
+        return normalise(self.source, counts, None).flops if plain is None else self.weigh(plain)
 
     def native_count(self, counts: Counts) -> int | None:
-        if not self.is_plain(counts):
+        if not self._has_forms or self.plain(counts) is None:
             return normalise(self.source, counts, None).native_count
         return sum([count for key, count in counts.events.items() if self._lane_weights[key]])
 
     def flops_by_event(self, counts: Counts) -> dict[str, int]:
         """Each event's share, where the figure is a plain sum of shares."""
         table = self.source.table
-        if table is None or self.source.quality == "unavailable":
+        if self.source.quality == "unavailable":
+            return {}
+        if table is None:
             idle = counts.idle_lanes
             return {
                 key: max(count * self._weights[key] - idle.get(key, 0) * self._lane_weights[key], 0)
@@ -61,6 +76,21 @@ class Reader:
                     count = counts.events[name] if event.pmu else scaled_count(counts, name)
                     flops[name] = round(count * weight)
         return flops
+
+
+def _whole_weights(source: Source, counts: Counts) -> dict[str, int]:
+    """Empty unless the figure is these events, each times a whole number."""
+    table = source.table
+    chosen = formula.choose(table, counts.events) if table else None
+    if table is None or chosen is None or chosen.terms or chosen.quality == "unavailable":
+        return {}
+    weights = dict.fromkeys(counts.events, 0)
+    for name, event in chosen.events.items():
+        weight = formula.weight_of(event, source.vector_bits or table.vector_bits)
+        if not isinstance(weight, int) or weight < 0 or event.pmu:
+            return {}
+        weights[name] = weight
+    return weights
 
 
 class Readers:

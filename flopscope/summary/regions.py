@@ -47,9 +47,9 @@ class _Node:
 
     def add_work(self, reader: Reader, counts: Counts, doubt: Quality | None) -> int | None:
         """Add one device's counts, and return their FLOPs."""
-        if doubt is None and reader.is_plain(counts):
-            flops = reader.flops(counts)
-            self.work.add_plain(reader.source, counts, flops)
+        if doubt is None and (plain := reader.plain(counts)) is not None:
+            flops = reader.weigh(plain)
+            self.work.add_plain(reader.source, counts, plain, flops)
             return flops
         figures = normalise(reader.source, counts, None)
         if doubt == "unavailable":

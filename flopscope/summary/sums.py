@@ -41,7 +41,7 @@ class WorkSum:
     def __init__(self) -> None:
         self._parts: list[Figures] = []
         # Counts that are added up but not yet normalised, and their source.
-        self._pool: dict[str, int] = {}
+        self._pool = Counts(prescaled=True)
         self._pooled_source: Source | None = None
         self._loaded: int | None = None
         self._stored: int | None = None
@@ -54,21 +54,24 @@ class WorkSum:
             self._parts = [combine(self._parts, None)]
         self._add_bytes(figures.flops, counts)
 
-    def add_plain(self, source: Source, counts: Counts, flops: int | None) -> None:
-        """Much faster than `add`, for counts that `Reader.is_plain` accepts."""
+    def add_plain(self, source: Source, counts: Counts, plain: dict[str, int], flops: int) -> None:
+        """Much faster than `add`. `plain` is what `Reader.plain` made of `counts`."""
         if source is not self._pooled_source:
             self._drain_pool()
             self._pooled_source = source
-        pool = self._pool
-        for key, count in counts.events.items():
-            pool[key] = pool.get(key, 0) + count
+        events, coverage = self._pool.events, self._pool.coverage
+        for key, count in plain.items():
+            events[key] = events.get(key, 0) + count
+        for key, share in counts.coverage.items():
+            if share < coverage.get(key, 1):
+                coverage[key] = share
         self._add_bytes(flops, counts)
 
     def _drain_pool(self) -> None:
         if self._pooled_source:
-            pooled = normalise(self._pooled_source, Counts(events=self._pool), None)
+            pooled = normalise(self._pooled_source, self._pool, None)
             self._parts = [combine([*self._parts, pooled], None)]
-            self._pool, self._pooled_source = {}, None
+            self._pool, self._pooled_source = Counts(prescaled=True), None
 
     def _add_bytes(self, flops: int | None, counts: Counts) -> None:
         self._loaded = plus(self._loaded, counts.bytes_loaded)

@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import pytest
+from made_profiles import saved
+
+
+def test_a_command_runs_twice_only_when_asked(run, steps):
+    line = f"echo ran >>log; {steps} work 1000"
+    assert "lower bounds" in " ".join(run("-o", "once.json", "sh", "-c", line).stderr.split())
+    assert Path("log").read_text() == "ran\n"
+    assert saved("once.json")["total"]["timing"] == "instrumented"
+
+    slow_at_first = f"test -e seen || sleep 1; : >seen; {line}"
+    run("-o", "twice.json", "--retime", "sh", "-c", slow_at_first)
+    assert Path("log").read_text() == "ran\n" * 3
+    summary = saved("twice.json")
+    total = summary["total"]
+    assert total["timing"] == "retimed"
+    assert total["seconds"] < summary["counted_seconds"] > 1
+    assert total["mflops"] == pytest.approx(total["flops"] / total["seconds"] / 1e6)
+
+
+def test_both_runs_read_the_same_from_a_pipe(run):
+    data = "".join(f"{number}\n" for number in range(100_000))
+    assert run("--retime", "cat", input=data).stdout == data * 2
+
+
+def test_both_runs_read_a_file_from_where_the_caller_left_it(run):
+    Path("input").write_text("header body")
+    with open("input", "rb", buffering=0) as file:
+        file.seek(7)
+        assert run("--retime", "cat", stdin=file).stdout == "bodybody"
+
+
+def test_input_without_an_end_does_not_hold_the_run_up(run):
+    reading, writing = os.pipe()
+    with open(reading) as stdin, open(writing, "w") as feed:
+        print("first", file=feed, flush=True)
+        assert run("--retime", "head", "-n1", stdin=stdin).stdout == "first\nfirst\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "runs", "status"),
+    [("echo >>log; kill -KILL $$", 1, 137), ("echo >>log; mkdir made", 2, 0)],
+)
+def test_a_time_that_is_not_the_same_work_is_not_used(run, line, runs, status):
+    assert run("-o", "p.json", "--retime", "sh", "-c", line).returncode == status
+    summary = saved("p.json")
+    assert len(Path("log").read_text()) == runs
+    assert summary["total"]["timing"] == "instrumented"
+    assert any(note.startswith("Not retimed") for note in summary["notes"])

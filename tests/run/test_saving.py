@@ -1,0 +1,171 @@
+"""Where profiles go, and when."""
+
+import json
+import os
+import resource
+import stat
+import subprocess
+import sys
+import time
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from made_profiles import SOFTWARE, counts, profile, saved
+
+from flopscope import profile_file
+from flopscope.backends import Backend
+from flopscope.errors import FlopscopeError
+from flopscope.measure import process_tree, recorder
+from flopscope.measure.naming import output_for
+from flopscope.measure.redaction import redacted
+from flopscope.output import Output
+from flopscope.profile import Job, Sample
+from flopscope.summary import summarise
+
+
+@pytest.mark.parametrize("path", ["absent/p.json", ".", "new/", "x" * 300, "/proc/version/p"])
+def test_a_place_that_cannot_be_written_is_refused_at_once(path):
+    with pytest.raises(FlopscopeError, match="cannot write"):
+        Output(path)
+    assert list(Path().iterdir()) == []
+
+
+def test_the_program_does_not_start_if_its_profile_cannot_be_saved(run):
+    done = run("-o", "absent/p.json", "touch", "ran")
+    assert (done.returncode, done.stderr.count("\n")) == (125, 1)
+    assert not Path("ran").exists()
+
+
+def test_the_report_is_printed_even_if_saving_fails(run, steps):
+    done = run("-o", "/dev/full", steps, "work", 4321)
+    assert done.returncode == 125
+    assert "4,321" in done.stderr and "No space left" in done.stderr
+
+
+def test_a_file_is_replaced_whole_through_its_link_and_keeps_its_mode():
+    Path("real").write_text("old")
+    Path("real").chmod(0o600)
+    Path("link").symlink_to("real")
+    with open("real") as reader:
+        Output("link").write(b"new")
+        assert reader.read() == "old"
+    assert Path("link").is_symlink() and Path("real").read_text() == "new"
+    assert stat.S_IMODE(Path("real").stat().st_mode) == 0o600
+    assert sorted(os.listdir()) == ["link", "real"]
+
+
+def test_a_write_that_fails_keeps_the_old_file():
+    Path("p.json").write_text("old")
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-Bc",
+            "from flopscope.output import *; Output('p.json').write(bytes(999))",
+        ],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+        capture_output=True,
+    )
+    assert b"File too large" in done.stderr
+    assert os.listdir() == ["p.json"] and Path("p.json").read_text() == "old"
+
+
+def test_devices_and_pipes_are_written_straight(run, steps):
+    assert run("-o", "/dev/null", steps).returncode == 0
+    assert stat.S_ISCHR(os.stat("/dev/null").st_mode)
+    assert json.loads(run("-o", "/dev/stdout", steps).stdout)["format"] == 1
+
+
+def test_stdout_redirected_to_a_file_keeps_the_programs_output(run):
+    with open("log", "w") as log:
+        run("-o", "/dev/stdout", "echo", "hello", stdout=log)
+    greeting, document = Path("log").read_text().splitlines()
+    assert greeting == "hello" and json.loads(document)["command"] == ["echo", "hello"]
+
+
+def test_placeholders():
+    expected = f"3-{os.uname().nodename}-{os.getpid()}-%r-%x.json"
+    assert output_for("%r-%h-%p-%%r-%x.json", "app", Job(rank=3)).path == expected
+    assert output_for("p%r.json", "app", None).path == "p0.json"
+
+
+@pytest.mark.parametrize("job", [None, Job(id="../a b;c", rank=0)])
+def test_a_default_name_is_plain_and_replaces_nothing(job):
+    names = set()
+    for _ in range(3):
+        output = output_for(None, "/opt/my app", job)
+        output.write(b"{}")
+        names.add(output.path)
+    assert len(names) == 3
+    assert all(name.startswith("flopscope-") and not set(name) & set(" ;") for name in names)
+
+
+class Steady(Backend):
+    """One more FLOP at each sample."""
+
+    flops = 0
+
+    def sample(self, sample):
+        self.flops += 1
+        sample.counts = counts(self.flops)
+
+    def fill(self, profile):
+        profile.cpu, profile.counts = SOFTWARE, counts(self.flops)
+        profile.notes.append("steady")
+
+
+def test_a_long_run_is_saved_every_minute(monkeypatch):
+    clock = [0.0]
+    saves = []
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    recording = recorder.Recorder([Steady()], profile(), Output("p.json"))
+
+    def wait(seconds):
+        if Path("p.json").exists():
+            saves.append(profile_file.load("p.json"))
+            Path("p.json").unlink()
+        clock[0] += seconds
+        return clock[0] > 200
+
+    recording.start()
+    recording.watch(wait)
+    assert [one.seconds for one in saves] == pytest.approx([60, 120, 180])
+    assert not any(one.complete for one in saves)
+    assert recording.finish().notes == ["steady"]
+
+
+def test_a_timeline_thins_itself_evenly():
+    timeline = recorder.Timeline(1.0)
+    while timeline.due < 100_000:
+        timeline.offer(Sample(seconds=timeline.due))
+    times = [sample.seconds for sample in timeline.samples]
+    assert recorder.MAX_SAMPLES // 2 <= len(times) < recorder.MAX_SAMPLES
+    assert len({after - before for before, after in pairwise([0, *times])}) == 1
+
+
+def test_using_an_amd_gpu_makes_the_total_partial(monkeypatch, tmp_path):
+    device = tmp_path / "kfd"
+    device.touch()
+    monkeypatch.setattr(process_tree, "AMD_GPU_DEVICE", str(device))
+
+    def look():
+        tree, result = process_tree.ProcessTree(), profile(10)
+        tree.attach(os.getpid())
+        tree.sample(Sample(seconds=0))
+        tree.fill(result)
+        return summarise([result])
+
+    assert look().total.quality == "exact"
+    with open(device):
+        summary = look()
+    assert summary.total.quality == "partial"
+    assert "rocprof" in summary.notes[0] and "flopscope import" in summary.notes[0]
+
+
+def test_redaction_reaches_notes_and_job_ids():
+    note = "/home/ada/my/app on node0 ran add/mul at 2 FLOPs/byte"
+    ranks = [profile(notes=[note], job=Job(id="prterun-node0-7@1", rank=n)) for n in (0, 1)]
+    for number, one in enumerate(ranks):
+        profile_file.save(redacted(one), f"{number}.json")
+    assert "node0" not in Path("0.json").read_text()
+    assert saved(".")["notes"] == ["app on HOST ran add/mul at 2 FLOPs/byte"]
