@@ -2,19 +2,24 @@
 
 import os
 import re
+import subprocess
+import sys
+import tempfile
 from importlib.metadata import version
 
 from msgspec import Struct
 
-from flopscope import machine, tables
+from flopscope import machine, profile_file, tables
 from flopscope.backends import choose, gpu, known_kernels, selfcheck, software
 from flopscope.backends.hardware import sve_bits
 from flopscope.backends.papi import library
 from flopscope.backends.perf import causes
 from flopscope.backends.perf.backend import SMT_ACTIVE
 from flopscope.backends.selfcheck import Check
-from flopscope.errors import BackendUnavailable, FlopscopeError
+from flopscope.errors import BackendUnavailable
 from flopscope.measure.redaction import without_folders
+from flopscope.normalise import normalise
+from flopscope.profile import Source
 from flopscope.table_schema import Table
 
 PTRACE_SCOPE = "/proc/sys/kernel/yama/ptrace_scope"
@@ -77,10 +82,6 @@ def diagnose(table: str | None = None) -> Diagnosis:
 
 def _host(table: Table | None) -> Host:
     described, here = machine.describe(), causes.situation()
-    try:
-        papi = library.load().title
-    except FlopscopeError:
-        papi = None
     return Host(
         cpu=described.cpu,
         identity=machine.cpu().identity(),
@@ -95,7 +96,7 @@ def _host(table: Table | None) -> Host:
         nmi_watchdog=_switch(NMI_WATCHDOG),
         table=table.name if table else None,
         table_evidence=table.evidence if table else None,
-        papi=papi,
+        papi=library.title(),
     )
 
 
@@ -130,12 +131,60 @@ def _hardware(name: str, given: Table | None) -> Finding:
 def _software() -> Finding:
     if reason := software.unavailable_reason():
         return _failed("software", reason, [])
+    try:
+        check = _count_in_software()
+    except BackendUnavailable as error:
+        return _failed("software", error, [])
+    if not check.agrees:
+        return _failed("software", "it miscounts known kernels; please report this", [check])
+    detail = "counts exactly, and slows the program"
+    finding = Finding(name="software", works=True, detail=detail, checks=[check])
     scope = causes.read_text(PTRACE_SCOPE)
-    finding = Finding(name="software", works=True, detail="counts exactly, and slows the program")
     if scope == "3" or (scope in ("1", "2") and os.geteuid() != 0):
         finding.detail += f". It cannot attach, since kernel.yama.ptrace_scope is {scope}"
         finding.fix = "to attach, ask for kernel.yama.ptrace_scope=0, or for CAP_SYS_PTRACE"
     return finding
+
+
+def _count_in_software() -> Check:
+    """In a run of its own, so that a counter that crashes here does not take doctor with it."""
+    kernels, passes = known_kernels.for_this_cpu(), selfcheck.SHORT_PASSES
+    with tempfile.TemporaryDirectory() as folder:
+        # With %r, the name is a file's even under a rank variable.
+        options = ["-q", "--backend", "software", "--gpu", "off", "-o", "%r.json"]
+        done = subprocess.run(
+            [
+                sys.executable,
+                "-m",
+                "flopscope",
+                "run",
+                *options,
+                known_kernels.PROGRAM,
+                str(passes),
+            ],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+        )
+        if done.returncode:
+            said = done.stderr.strip().rpartition("\n")[2].removeprefix("flopscope: ")
+            ended = f"a trial run ended with status {done.returncode}; please report this"
+            raise BackendUnavailable(said or ended)
+        profile = profile_file.load(os.path.join(folder, os.listdir(folder)[0]))
+    figures = normalise(profile.cpu or Source(backend="software"), profile.counts, None)
+    true_flops = sum(kernel.flops(passes) for kernel in kernels)
+    return Check(
+        kernel=f"all {len(kernels)} together",
+        core=None,
+        true_flops=true_flops,
+        flops=figures.flops,
+        native_count=figures.native_count,
+        events={},
+        precisions=figures.by_precision,
+        agrees=figures.flops == true_flops,
+        decisive=True,
+    )
 
 
 def _gpus() -> list[Finding]:

@@ -39,7 +39,11 @@ def choose_cpu_backend(
             f"{backend} cannot count bytes; leave out --bytes, or use `--backend software`"
         )
     try:
-        counter = _checked(backend, usable_table(given), purpose)
+        usable = usable_table(given)
+    except BackendUnavailable as error:
+        raise BackendUnavailable(f"{_title(backend)} cannot count here: {error}") from None
+    try:
+        counter = _checked(backend, usable, purpose)
     except BackendUnavailable as error:
         raise BackendUnavailable(f"{backend} cannot count here: {error}") from None
     return Choice(counter, f"{_counting_with(counter)}, as asked")
@@ -143,6 +147,13 @@ def _software(count_bytes: bool) -> Backend:
     from flopscope.backends.software import SoftwareBackend
 
     return SoftwareBackend(count_bytes=count_bytes)
+
+
+def _title(backend: str) -> str:
+    """For PAPI, the library that was loaded, as its own refusals give it."""
+    from flopscope.backends.papi import library
+
+    return (backend == "papi" and library.title()) or backend
 
 
 def _counting_with(counter: "HardwareBackend") -> str:

@@ -205,6 +205,8 @@ class HardwareBackend(Backend):
                 counters.stop()
                 lineage.stop()
             self._final_rows = self._rows()
+        # Saving the profile needs a descriptor, and thousands of threads may have taken them all.
+        self.close()
 
     def close(self) -> None:
         while self._counters:

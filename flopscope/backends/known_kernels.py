@@ -10,6 +10,8 @@ from flopscope import paths
 from flopscope.errors import BackendUnavailable
 
 LIBRARY = os.path.join(paths.LIB, "libflopscope_selfcheck.so")
+# Runs each kernel for the passes that its argument gives.
+PROGRAM = os.path.join(paths.LIB, "flopscope-known-kernels")
 # As in native/selfcheck/selfcheck.h.
 INSTRUCTIONS_PER_PASS = 8
 MAX_KERNELS = 128

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import msgspec
@@ -15,6 +15,7 @@ from flopscope.backends.hardware import HardwareBackend
 from flopscope.backends.known_kernels import Kernel
 from flopscope.backends.perf import causes, syscall
 from flopscope.errors import BackendUnavailable
+from flopscope.normalise import normalise
 from flopscope.profile import Counts, Source
 from flopscope.table_schema import Table
 
@@ -65,11 +66,11 @@ def run(backend: HardwareBackend, kernels: list[Kernel], passes: int) -> list[Ch
     allowed = os.sched_getaffinity(0)
     checks = []
     for core, cpus in _core_types(backend, allowed).items():
-        os.sched_setaffinity(0, cpus)
-        try:
+        with ExitStack() as undo:
+            if cpus != allowed:
+                os.sched_setaffinity(0, cpus)
+                undo.callback(os.sched_setaffinity, 0, allowed)
             readings = iter(backend.count_calls(calls))
-        finally:
-            os.sched_setaffinity(0, allowed)
         for kernel in kernels:
             repeats = [_check(kernel, passes, core, source, next(readings)) for _ in range(REPEATS)]
             checks.append(max(repeats, key=_badness))
@@ -95,8 +96,6 @@ def judge(backend: HardwareBackend, checks: list[Check]) -> str | None:
 
 
 def _check(kernel: Kernel, passes: int, core: str | None, source: Source, counts: Counts) -> Check:
-    from flopscope.normalise import normalise
-
     figures = normalise(source, counts, None)
     true_flops = kernel.flops(passes)
     slack = TOLERANCE * (true_flops or kernel.instructions(passes))
@@ -126,11 +125,14 @@ def _badness(check: Check) -> tuple[bool, int]:
 
 def _describe(table: Table, checks: list[Check], wrong: list[Check]) -> str:
     worst = max(wrong, key=lambda check: _badness(check)[1] / check.true_flops)
-    counted = " and ".join(f"{n:,} {precision}" for precision, n in worst.precisions.items())
+    counted = " and ".join(
+        f"{flops:,} {precision}".removesuffix(" unknown")
+        for precision, flops in worst.precisions.items()
+    )
     found = (
         f"the table {table.name} failed the self-check, with {counted or 0} FLOPs for the"
         f" {worst.true_flops:,} of {worst.kernel}"
-    ).replace(" unknown FLOPs", " FLOPs")
+    )
     release = os.uname().release
     if table.minimum_kernel and _version(release) < _version(table.minimum_kernel):
         return (

@@ -1,6 +1,7 @@
 """`flopscope run` through the real perf_event_open, and through the real libpapi."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -63,6 +64,16 @@ def test_a_child_that_outlives_the_command_is_counted_until_then(table, worker):
     os.mkfifo("ready")
     script = f"{worker} work 500 pause sleep 300 </dev/null 2>&- >ready & read line <ready"
     assert run(*perf(table), "sh", "-c", script)["total"]["flops"] == 500 * FLOPS_PER_UNIT
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_set_user_id_program_is_partial(table, worker, tmp_path):
+    copy = shutil.copy(worker, tmp_path / "privileged")
+    os.chown(copy, 65534, -1)
+    os.chmod(copy, 0o4755)
+    summary = run(*perf(table), copy, "work", 10)
+    assert summary["total"]["quality"] == "partial"
+    assert any("privileged is set-user-ID" in note for note in summary["notes"])
 
 
 def test_auto_takes_perf_for_a_table_that_opens_and_keeps_the_exit_status(table, worker):

@@ -11,11 +11,12 @@ import time
 import pytest
 from support import flopscope, missing
 
-from flopscope import tables
+from flopscope import machine, tables
+from flopscope.backends.choose import choose_cpu_backend
 from flopscope.backends.papi import backend as papi_backend
 from flopscope.backends.papi import library
 from flopscope.backends.papi.backend import PapiBackend
-from flopscope.backends.perf import syscall
+from flopscope.backends.perf import causes, syscall
 from flopscope.errors import BackendUnavailable
 from flopscope.table_schema import Event, EventSet, Table
 
@@ -49,6 +50,14 @@ def test_an_event_that_papi_lacks_is_named_with_the_library_and_the_cpu(papi):
     with pytest.raises(BackendUnavailable) as refusal:
         PapiBackend(table_of("EVENT_OF_NEXT_YEAR"))
     assert f"{papi.title} does not know EVENT_OF_NEXT_YEAR on this CPU (" in str(refusal.value)
+
+
+def test_an_unknown_cpu_is_named_with_the_library(papi, monkeypatch):
+    monkeypatch.setattr(causes, "require_pmu", lambda: None)
+    monkeypatch.setattr(machine, "cpu", lambda: machine.Cpu(vendor="Nobody", model=1))
+    with pytest.raises(BackendUnavailable) as refusal:
+        choose_cpu_backend("papi", None, count_bytes=False, purpose="launch")
+    assert f"{papi.title} cannot count here: no table is for this CPU (Nobody" in str(refusal.value)
 
 
 def test_a_failed_attach_raises_and_leaves_nothing_open(papi):

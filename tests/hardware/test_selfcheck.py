@@ -9,7 +9,7 @@ from flopscope import machine, tables
 from flopscope.backends import Backend, choose, known_kernels, selfcheck
 from flopscope.backends.known_kernels import Kernel
 from flopscope.backends.perf import backend as perf
-from flopscope.backends.perf import causes
+from flopscope.backends.perf import causes, syscall
 from flopscope.errors import BackendUnavailable, InputError
 from flopscope.profile import Counts
 
@@ -140,6 +140,25 @@ def test_the_right_count_under_the_wrong_precision_fails(chip, tmp_path):
     )
     with pytest.raises(BackendUnavailable, match="40,000 fp64 FLOPs for the 40,000 of scalar fp32"):
         chosen("perf", "slip.toml")
+
+
+def test_a_hybrid_is_checked_on_the_cores_that_have_the_events(chip, monkeypatch, tmp_path):
+    allowed = os.sched_getaffinity(0)
+    (tmp_path / "cpu_core").mkdir()
+    (tmp_path / "cpu_core/type").write_text("4\n")
+    monkeypatch.setattr(syscall, "DEVICES", str(tmp_path))
+    backend = choose.open_hardware("perf", tables.load("alderlake"))
+    kernels = known_kernels.for_this_cpu()[:1]
+    chip.rule = lambda *given: intel(*given) * (os.sched_getaffinity(0) == {max(allowed)})
+
+    (tmp_path / "cpu_core/cpus").write_text(f"{max(allowed)}-{max(allowed) + 3}\n")
+    (check,) = selfcheck.run(backend, kernels, 1)
+    assert (check.core, check.agrees) == ("cpu_core", True)
+    assert os.sched_getaffinity(0) == allowed
+
+    (tmp_path / "cpu_core/cpus").write_text(f"{max(allowed) + 1},{max(allowed) + 2}\n")
+    with pytest.raises(BackendUnavailable, match="only on cores without a FLOP event"):
+        selfcheck.run(backend, kernels, 1)
 
 
 def test_an_old_kernel_is_named_when_zen_fails_on_it(chip, monkeypatch):

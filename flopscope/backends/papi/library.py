@@ -182,6 +182,14 @@ def load() -> Library:
     )
 
 
+def title() -> str | None:
+    """Which PAPI there is, if any."""
+    try:
+        return load().title
+    except BackendUnavailable:
+        return None
+
+
 def _site_libraries() -> Iterator[str]:
     if prefix := os.environ.get("PAPI_DIR"):
         yield from (os.path.join(prefix, folder, "libpapi.so") for folder in ("lib", "lib64"))

@@ -41,7 +41,8 @@ def require_pmu() -> None:
     try:
         os.close(syscall.open_event(syscall.INSTRUCTIONS, syscall.DISABLED))
     except OSError as error:
-        raise BackendUnavailable(explain(error)) from None
+        absent = error.errno in NO_SUCH_EVENT
+        raise BackendUnavailable(_no_pmu(situation()) if absent else explain(error)) from None
 
 
 def explain(error: OSError, pid: int | None = None, here: Situation | None = None) -> str:

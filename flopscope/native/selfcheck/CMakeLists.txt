@@ -1,7 +1,7 @@
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
-  add_library(flopscope_selfcheck SHARED "${CMAKE_SYSTEM_PROCESSOR}.c")
+  set(kernels "${CMAKE_SYSTEM_PROCESSOR}.c")
 else()
-  add_library(flopscope_selfcheck SHARED portable.c)
+  set(kernels portable.c)
 endif()
 
 # Assemblers before binutils 2.38 lack AVX512-FP16.
@@ -10,6 +10,9 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   check_c_source_compiles(
     "int main(void) { __asm__(\"vaddph %zmm0, %zmm0, %zmm0\"); }" FLOPSCOPE_ASSEMBLES_FP16)
   if(FLOPSCOPE_ASSEMBLES_FP16)
-    target_compile_definitions(flopscope_selfcheck PRIVATE ASSEMBLES_FP16)
+    add_compile_definitions(ASSEMBLES_FP16)
   endif()
 endif()
+
+add_library(flopscope_selfcheck SHARED "${kernels}")
+add_executable(flopscope-known-kernels main.c "${kernels}")
