@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from flopscope import tables
+from flopscope import formula, tables
 from flopscope.errors import InputError
 from flopscope.importers import cpu_models, text
 from flopscope.importers.catalogue import Catalogue, find
@@ -120,14 +120,8 @@ def _bind_cpu(reading: Reading, table: Table, catalogue: Catalogue) -> None:
 def _bind_gpu(reading: Reading, gpu: Gpu, table: Table, catalogue: Catalogue) -> None:
     names = _names(table, gpu.counts, catalogue)
     idle: list[str] = []
-    if gpu.index in reading.without_matrix_work:
-        idle = [
-            name
-            for chosen in table.sets.values()
-            if set(chosen.events) & set(names.values())
-            for name in chosen.events
-            if table.events[name].width == "matrix"
-        ]
+    if gpu.index in reading.without_matrix_work and (best := formula.choose(table, names.values())):
+        idle = [name for name in best.missing if table.events[name].width == "matrix"]
     gpu.name = table.title or table.name
     gpu.source = Source(backend=reading.tool, table=table, quality=reading.quality)
     for holder in (gpu, *gpu.kernels):

@@ -2,22 +2,18 @@
 
 import contextlib
 import re
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from flopscope import tables
 from flopscope.errors import InputError
 from flopscope.table_schema import Table
 
-# perf's modifiers for counting outside user mode alone, where the program's work is not.
-_NOT_USER_MODE = re.compile(r"[:/][pGHI]*[kh][khpGHI]*/?$")
 _ON_P_CORES = re.compile(r"cpu_core/([a-z]\w*\.[^/]+)/\w*", re.IGNORECASE)
 _SM_METRIC = re.compile(r"sm(?:sp)?__(.+?)(?:\.sum)?")
 
 
 def find(table: Table, name: str) -> str | None:
     """The table's own name for an event."""
-    if _NOT_USER_MODE.search(name):
-        return None
     spellings = [name]
     if named := _ON_P_CORES.fullmatch(name):
         # A name, unlike a raw code, means the same on a CPU that has only P-cores.
@@ -26,6 +22,16 @@ def find(table: Table, name: str) -> str | None:
         # A sum over the SMs is the sum over their partitions.
         spellings += [f"{unit}__{metric[1]}.sum" for unit in ("sm", "smsp")]
     return next(filter(None, (tables.find_event(table, each) for each in spellings)), None)
+
+
+@cache
+def _load_all(names: tuple[str, ...]) -> list[Table]:
+    loaded = []
+    for name in names:
+        # A fault in a table that is not in use is `flopscope arch check`'s to report.
+        with contextlib.suppress(InputError):
+            loaded.append(tables.load(name))
+    return loaded
 
 
 class Catalogue:
@@ -37,12 +43,7 @@ class Catalogue:
 
     @cached_property
     def tables(self) -> list[Table]:
-        loaded = []
-        for name in tables.available():
-            # A fault in a table that is not in use is `flopscope arch check`'s to report.
-            with contextlib.suppress(InputError):
-                loaded.append(tables.load(name))
-        return loaded
+        return _load_all(tuple(tables.available()))
 
     def best_for(self, names: list[str]) -> list[str]:
         """The tables that know the most of these events."""

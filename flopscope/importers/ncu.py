@@ -23,8 +23,8 @@ _TENSOR_INSTRUCTIONS = ("sm__inst_executed_pipe_tensor.sum", "smsp__inst_execute
 _PER_CYCLE = ".per_cycle_elapsed"
 _OTHER_METRICS = {*_DURATIONS, *_CYCLES, *_CLOCKS, *_TENSOR_INSTRUCTIONS}
 
-_UNIT = re.compile(r"([numkKMGT]?)(s|second|byte|inst|cycle|hz|Hz|)")
-_PREFIXES = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "K": 3, "M": 6, "G": 9, "T": 12}
+_UNIT = re.compile(r"([numkgt]?)(s|second|byte|inst|cycle|hz|)")
+_PREFIXES = {"n": -9, "u": -6, "": 0, "k": 3, "m": 6, "g": 9, "t": 12}
 
 
 @dataclass
@@ -199,8 +199,10 @@ def _store(launch: _Launch, name: str, cell: str, unit: str, lines: text.Lines) 
 @cache
 def _power_of_ten(unit: str) -> int | None:
     """9 for Gbyte, and for cycle/nsecond."""
-    above, _, below = unit.partition("/")
-    numerator, denominator = _UNIT.fullmatch(above), _UNIT.fullmatch(below)
-    if not numerator or not denominator:
-        return None
-    return _PREFIXES[numerator[1]] - _PREFIXES[denominator[1]]
+    powers = []
+    for part in unit.lower().partition("/")[::2]:
+        if not (found := _UNIT.fullmatch(part)):
+            return None
+        # Only seconds come in thousandths, and only the others in millions.
+        powers.append(-3 if part in ("ms", "msecond") else _PREFIXES[found[1]])
+    return powers[0] - powers[1]

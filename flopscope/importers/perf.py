@@ -86,7 +86,7 @@ def _runs(lines: text.Lines, is_event: IsEvent, notes: list[str]) -> Iterator[Ru
     if waiting:
         run.add(waiting)
     # perf pads every plain row, so one that ends at its event may have lost part of the name.
-    if lines.unterminated and waiting and (run.command is not None or run.last_stamp is not None):
+    if lines.unterminated and waiting and (run.command is not None or len(run.first_stamps) == 1):
         raise lines.cut_off("inside a count")
     yield run
 
@@ -94,7 +94,7 @@ def _runs(lines: text.Lines, is_event: IsEvent, notes: list[str]) -> Iterator[Ru
 def _refuse_broken_row(lines: text.Lines, is_event: IsEvent) -> None:
     """Other lines are the program's output, but dropping a count would give a wrong number."""
     line = lines.current
-    if not re.match(r"""\s*["{]*\s*(-?\d|<|CPU\d|S\d|interval|counter-value)""", line):
+    if not re.match(r'\s*"?(-?\d|<|CPU\d|S\d|\{")', line):
         return
     if lines.unterminated:
         raise lines.cut_off("inside a count")

@@ -55,7 +55,7 @@ class Run:
         self._intervals = 0
         self._stride = 1
         self._rows: dict[tuple[str, str | None, str | None], tuple[int | None, float]] = {}
-        self._previous_rows = 0
+        self._previous_rows = self._rows
 
     def add(self, row: Row) -> None:
         stamp, place, value_text, event, cgroup, percent_text = row
@@ -89,7 +89,7 @@ class Run:
 
     def finish(self) -> None:
         # Threads come and go, but events and CPUs are the same in every interval.
-        if len(self._rows) < self._previous_rows and not self.by_thread:
+        if self._previous_rows.keys() - self._rows.keys() and not self.by_thread:
             raise self._lines.cut_off("inside its last interval")
         if self.last_stamp is not None:
             self._sample(self.last_stamp)
@@ -132,8 +132,7 @@ class Run:
         self._stamp_text, self.last_stamp = stamp_text, float(stamp)
         if len(self.first_stamps) < 3:
             self.first_stamps.append(self.last_stamp)
-        self._previous_rows = len(self._rows)
-        self._rows.clear()
+        self._previous_rows, self._rows = self._rows, {}
 
     def _sample(self, seconds: float) -> None:
         totals = {event: tally.total for event, tally in self.tallies.items() if tally.wanted}
