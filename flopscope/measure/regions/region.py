@@ -23,12 +23,12 @@ _MAX_EXPECTED_FLOPS = 10**27
 
 
 class _Pass:
-    """One stay in a region. `handle` is 0 once it has ended."""
+    """One stay in a region. `handle` is 0 and `region` None once it has ended."""
 
     __slots__ = ("handle", "outer", "region")
     handle: int
     outer: "_Pass | None"
-    region: "Region"
+    region: "Region | None"
 
 
 # Each thread and each task has its own. Passes that have ended are skipped, not unset, because a
@@ -85,10 +85,11 @@ class Region:
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         this = _innermost.get()
-        while this is not None and (this.region is not self or not this.handle):
+        while this is not None and this.region is not self:
             this = this.outer
         this = this or self._last
-        handle, this.handle = this.handle, 0
+        handle = this.handle
+        this.handle, this.region = 0, None
         if handle and _session:
             self._outcome = _session.leave(handle)
 

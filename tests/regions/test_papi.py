@@ -1,0 +1,54 @@
+"""Under PAPI, regions open the events that its libpfm encodes."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from support import missing
+
+from flopscope.backends.papi import library
+from flopscope.errors import BackendUnavailable
+
+TABLE = """
+name = "faults"
+[events.FAULTS]
+type = "software"
+config = 2
+libpfm = "perf::PAGE-FAULTS"
+weight = 1
+[sets.all]
+events = ["FAULTS"]
+"""
+
+# An early thread touches 1,000 fresh pages inside the region.
+SCRIPT = """
+import json, mmap, threading, flopscope
+memory = mmap.mmap(-1, 1000 * mmap.PAGESIZE)
+go = threading.Event()
+def touch():
+    go.wait()
+    for page in range(1000):
+        memory[page * mmap.PAGESIZE] = 1
+early = threading.Thread(target=touch, daemon=True)
+early.start()
+with flopscope.region("touch") as r:
+    go.set()
+    early.join()
+print(json.dumps([r.native_count, flopscope.results().cpu.backend]))
+"""
+
+
+def test_a_region_counts_a_thread_that_started_first(tmp_path, breakpoint_table):
+    try:
+        if disabled := library.load().disabled:
+            pytest.skip(f"PAPI counts nothing on this CPU: {disabled}")
+    except BackendUnavailable:
+        missing("libpapi")
+    (tmp_path / "faults.toml").write_text(TABLE)
+    variables = {"FLOPSCOPE_BACKEND": "papi", "FLOPSCOPE_TABLE": str(tmp_path / "faults.toml")}
+    output = subprocess.check_output([sys.executable, "-c", SCRIPT], env=os.environ | variables)
+    faults, backend = json.loads(output)
+    assert backend == "papi"
+    assert 1000 <= faults < 1100

@@ -1,0 +1,227 @@
+"""Regions with no launcher: a script, a notebook, and a machine where nothing can count."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from support import missing
+
+import flopscope
+
+MATMUL = """
+import numpy
+n = 600
+for kind in (numpy.float64, numpy.float32):
+    a = numpy.ones((n, n), kind)
+    a @ a
+    with flopscope.region("matmul") as r:
+        a @ a
+    assert abs(r.flops / (2 * n**3) - 1) < 0.01, r
+    assert r.quality == "exact", r
+"""
+
+
+def test_a_matmul_on_a_blas_pool_that_started_first(software):
+    software.python(MATMUL, OPENBLAS_NUM_THREADS="2")
+
+
+def test_code_between_regions_is_let_go(software):
+    software.python("""
+        def is_counted():
+            pointer = ctypes.c_void_p()
+            return ctypes.CDLL(None).prctl(0x464C4F50, ctypes.byref(pointer), 0, 0, 0) == 0
+        with flopscope.region("first"):
+            assert is_counted()
+            child = os.fork()
+            if not child:
+                os._exit(is_counted())
+            assert os.waitpid(child, 0)[1] == 0
+        assert not is_counted()
+    """)
+
+
+def test_blocked_threads_notice_nothing(software):
+    software.python("""
+        libc = ctypes.CDLL(None, use_errno=True)
+        results = []
+        def wait(call):
+            start = time.monotonic_ns()
+            results.append((call(), time.monotonic_ns() - start))
+        with flopscope.region("warm"):
+            pass
+        calls = (lambda: libc.poll(None, 0, 400), lambda: libc.usleep(400_000))
+        waiters = [threading.Thread(target=wait, args=[call]) for call in calls]
+        for waiter in waiters:
+            waiter.start()
+        # A timeout that began again at each region would never run out.
+        while any(waiter.is_alive() for waiter in waiters):
+            with flopscope.region("busy") as r:
+                adds(1)
+            assert (r.flops, r.quality) == (1, "exact")
+            time.sleep(0.02)
+        assert all(code == 0 and waited >= 400_000_000 for code, waited in results), results
+    """)
+
+
+def test_the_total_counts_regions_that_overlap_once(kit):
+    kit.python("""
+        from flopscope.summary import summarise
+        meeting = threading.Barrier(2)
+        def work(name, scope):
+            with flopscope.region(name, scope):
+                meeting.wait()
+                adds(100)
+                meeting.wait()
+        def total_after(scope):
+            other = threading.Thread(target=work, args=["other", scope], daemon=True)
+            other.start()
+            work("main", "process")
+            other.join()
+            adds(1000)
+            total = summarise([flopscope.results()]).total
+            return total.flops, total.quality == "partial"
+        assert total_after("process") == (200, False)
+        assert total_after("thread") == (400, True)
+    """)
+
+
+def test_results_has_open_regions_so_far(kit):
+    kit.python("""
+        from flopscope.summary import summarise
+        assert flopscope.results().regions == []
+        with flopscope.region("open"):
+            adds(9)
+            profile = flopscope.results()
+        [row] = summarise([profile]).regions
+        assert (row.flops, row.quality) == (9, "partial")
+    """)
+
+
+def test_a_region_and_the_results_print(kit):
+    done = kit.python("""
+        with flopscope.region("solve\\x1b[2J", expected_flops=1024) as r:
+            adds(2048)
+        print(r)
+        print(flopscope.results())
+    """)
+    line, report = done.stdout.split("\n", 1)
+    assert "2,048 FLOPs" in line
+    assert "200.0% of the 1,024 expected" in line
+    assert "solve" in report
+    assert "\x1b" not in done.stdout
+    assert done.stderr == ""
+
+
+def test_a_thread_region_ended_by_another_thread_says_so(kit):
+    kit.python("""
+        def steps():
+            with flopscope.region("moved", scope="thread") as r:
+                yield r
+        generator = steps()
+        r = next(generator)
+        other = threading.Thread(target=generator.close)
+        other.start()
+        other.join()
+        assert (r.flops, r.quality) == (None, "unavailable")
+        profile = flopscope.results()
+        assert profile.regions[0].quality == "partial"
+        assert any("ended by another" in note for note in profile.notes)
+    """)
+
+
+def test_a_million_passes_make_one_row_in_constant_memory(perf):
+    perf.python("""
+        import resource
+        def passes(count):
+            for _ in range(count):
+                with flopscope.region("tick"):
+                    pass
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        kilobytes = passes(1000)
+        assert passes(199_000) - kilobytes < 1000
+        assert [region.calls for region in flopscope.results().regions] == [200_000]
+    """)
+
+
+UNCOUNTED = """
+import time, warnings, flopscope, flopscope.paths
+{setup}
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    for _ in range(3):
+        with flopscope.region("body", expected_flops=1) as r:
+            time.sleep(0.01)
+assert (r.flops, r.mflops, r.native_count, r.quality) == (None, None, None, "unavailable")
+assert r.seconds >= 0.01 and "not counted" in repr(r)
+[warning] = caught
+assert warning.filename == "<string>"
+print(warning.message, [(row.calls, row.quality) for row in flopscope.results().regions])
+"""
+
+
+@pytest.mark.parametrize(
+    "setup, words",
+    [
+        ("", "no backend is named 'abacus'; choose auto, perf, papi or software [(3, 'unavail"),
+        ("flopscope.paths.LIB = '/nowhere'", "did not load"),
+    ],
+)
+def test_if_nothing_can_count_the_body_runs_with_one_warning(setup, words):
+    command = [sys.executable, "-c", UNCOUNTED.format(setup=setup)]
+    variables = os.environ | {"FLOPSCOPE_BACKEND": "abacus"}
+    assert words in subprocess.check_output(command, env=variables, text=True)
+
+
+@pytest.mark.parametrize(
+    "arguments, error, words",
+    [
+        ((3,), TypeError, "name is a str"),
+        (("a", "node"), ValueError, '"process" or "thread"'),
+        (("a", "process", -1), ValueError, "expected_flops"),
+        (("a", "process", float("nan")), ValueError, "expected_flops"),
+        (("a", "process", float("inf")), ValueError, "expected_flops"),
+        (("a", "process", "12"), ValueError, "expected_flops"),
+    ],
+)
+def test_wrong_arguments_are_refused_before_the_body(arguments, error, words):
+    with pytest.raises(error, match=words):
+        flopscope.region(*arguments)
+
+
+def test_importing_the_package_loads_nothing_else():
+    script = "import sys; old = {*sys.modules}; import flopscope; print({*sys.modules} - old)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "{'flopscope'}\n"
+
+
+def test_every_public_name_is_there():
+    assert all(callable(getattr(flopscope, name)) for name in flopscope.__all__)
+    assert not hasattr(flopscope, "regoin")
+
+
+def test_a_notebook_kernel(software, monkeypatch):
+    try:
+        from jupyter_client.manager import start_new_kernel
+    except ImportError:
+        missing("ipykernel")
+    for name in ("JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR"):
+        monkeypatch.setenv(name, str(software.folder))
+    variables = os.environ | software.variables | {"OPENBLAS_NUM_THREADS": "2"}
+    manager, client = start_new_kernel(env=variables, cwd=software.folder)
+
+    def cell(source):
+        messages = []
+        reply = client.execute_interactive(source, output_hook=messages.append, timeout=120)
+        assert reply["content"]["status"] == "ok", reply["content"]
+        return next((m["content"]["data"] for m in messages if "data" in m["content"]), None)
+
+    try:
+        cell("import asyncio, flopscope" + MATMUL)
+        cell("with flopscope.region('awaits') as waited:\n    await asyncio.sleep(0.01)")
+        assert "FLOPs in" in cell("r")["text/plain"]
+        shown = cell("flopscope.results()")
+        assert "matmul" in shown["text/plain"]
+        assert "awaits" in shown["text/plain"]
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)

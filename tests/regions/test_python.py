@@ -1,0 +1,221 @@
+"""Python regions: the same scripts launched and not, on each backend.
+
+A script checks its own passes with `assert`, and its tree comes back as a profile.
+"""
+
+import sys
+
+import pytest
+
+from flopscope import profile_file
+from flopscope.summary import summarise
+
+
+@pytest.fixture(params=["launched", "plain"])
+def regions_of(request, kit):
+    def run(source):
+        if request.param == "launched":
+            profile = kit.launch(sys.executable, kit.script(source)).profile
+        else:
+            kit.python(source.rstrip() + "\n        flopscope.results().save('results.json')\n")
+            profile = profile_file.load(kit.folder / "results.json")
+        summary = summarise([profile])
+        notes = [note for note in summary.notes if "region" in note.lower()]
+        return {row.path: row for row in summary.regions}, notes
+
+    return run
+
+
+def flops(rows):
+    return {path: row.flops for path, row in rows.items()}
+
+
+def test_blocks_and_decorators(regions_of, kit):
+    rows, notes = regions_of(f"""
+        with flopscope.region("outer", expected_flops=3e3) as outer:
+            assert outer.flops is None
+            adds(2000)
+            for count in (400, 600):
+                with flopscope.region("inner", expected_flops=count) as inner:
+                    adds(count)
+                assert (inner.flops, inner.native_count) == (count, count)
+                assert inner.mflops > 0 and inner.seconds > 0 and repr(inner)
+            flopscope.results()
+        assert (outer.flops, outer.quality) == (3000, {kit.quality!r})
+        assert abs(outer.mflops * outer.seconds * 1e6 - 3000) < 1e-6
+        assert outer.native_mflops == outer.mflops
+
+        @flopscope.region
+        def descend(depth):
+            "Documented."
+            adds(1)
+            return descend(depth - 1) if depth > 1 else "bottom"
+        assert (descend(300), descend.__doc__) == ("bottom", "Documented.")
+
+        try:
+            with flopscope.region("fails") as failed:
+                adds(5)
+                raise KeyError("mine")
+        except KeyError as error:
+            assert (error.args, failed.flops) == (("mine",), 5)
+
+        again = flopscope.region("again")
+        with again:
+            adds(1)
+            with again:
+                adds(2)
+            assert again.flops == 2
+        assert again.flops == 3
+
+        with flopscope.region("n" * 1025) as refused:
+            adds(4)
+        assert refused.flops == 4
+    """)
+    assert flops(rows) == {
+        "outer": 3000,
+        "outer/inner": 1000,
+        "descend": 300,
+        "fails": 5,
+        "again": 3,
+    }
+    assert (rows["outer"].self_flops, rows["descend"].calls) == (2000, 300)
+    assert [row.expected_flops for row in rows.values()] == [3000, 1000, None, None, None]
+    assert ["1,024 bytes" in note for note in notes] == [True]
+
+
+def test_threads_and_forks(regions_of):
+    rows, notes = regions_of("""
+        go, done = threading.Barrier(3), threading.Barrier(3)
+        def early():
+            for _ in range(2):
+                go.wait()
+                adds(100)
+                done.wait()
+        pool = [threading.Thread(target=early, daemon=True) for _ in range(2)]
+        for thread in pool:
+            thread.start()
+        for scope, expected in (("process", 201), ("thread", 1)):
+            with flopscope.region(scope, scope=scope) as r:
+                go.wait()
+                adds(1)
+                done.wait()
+            assert r.flops == expected, r
+
+        @flopscope.region("shared")
+        def shared():
+            go.wait()
+            adds(10)
+            done.wait()
+        others = [threading.Thread(target=shared, daemon=True) for _ in range(2)]
+        for thread in others:
+            thread.start()
+        shared()
+        for thread in pool + others:
+            thread.join()
+
+        with flopscope.region("forks") as r:
+            adds(20)
+            child = os.fork()
+            if child:
+                assert os.waitpid(child, 0)[1] == 0
+            else:
+                with flopscope.region("child") as own:
+                    adds(7)
+        if not child:
+            paths = [region.path for region in flopscope.results().regions]
+            os._exit((own.flops, r.flops, paths) != (7, None, [["child"]]))
+    """)
+    rows.pop("child", None)
+    assert flops(rows) == {"process": 201, "thread": 1, "shared": 30, "forks": 20}
+    assert rows["shared"].calls == 3
+    assert not notes
+
+
+def test_tasks_and_generators(regions_of):
+    rows, notes = regions_of("""
+        @flopscope.region("task")
+        async def task(count):
+            await asyncio.sleep(0)
+            async with flopscope.region("step", scope="thread"):
+                adds(count)
+                await asyncio.sleep(0)
+            return count
+
+        @flopscope.region("stream")
+        async def stream():
+            for _ in range(2):
+                adds(3)
+                yield
+
+        async def main():
+            with flopscope.region("main"):
+                assert await asyncio.gather(*map(task, [1] * 300)) == [1] * 300
+                async for _ in stream():
+                    adds(1000)
+        assert asyncio.iscoroutinefunction(task)
+        asyncio.run(main())
+
+        @flopscope.region("produce", expected_flops=12)
+        def produce():
+            adds(5)
+            sent = yield "first"
+            try:
+                yield sent
+            except KeyError:
+                adds(7)
+            return "result"
+        producer = produce()
+        assert next(producer) == "first"
+        adds(1000)
+        assert producer.send("sent") == "sent"
+        try:
+            producer.throw(KeyError())
+        except StopIteration as stop:
+            assert stop.value == "result"
+    """)
+    assert flops(rows) == {
+        "main": 2306,
+        "main/task": 300,
+        "main/task/step": 300,
+        "main/stream": 6,
+        "produce": 12,
+    }
+    assert (rows["main/task"].calls, rows["produce"].expected_flops) == (300, 12)
+    assert not notes
+
+
+def test_c_and_python_regions_nest_in_each_other(regions_of):
+    rows, notes = regions_of("""
+        from flopscope import paths
+        markers = ctypes.CDLL(os.path.join(paths.LIB, "libflopscope.so"))
+        with flopscope.region("python"):
+            markers.flopscope_begin(b"c")
+            adds(10)
+            with flopscope.region("callback"):
+                adds(1)
+            markers.flopscope_end(b"c")
+            markers.flopscope_begin(b"leaked")
+        with flopscope.region("next"):
+            pass
+
+        def hold():
+            with flopscope.region("held"):
+                yield
+        with flopscope.region("brief"):
+            holder = hold()
+            next(holder)
+        adds(2)
+        holder.close()
+    """)
+    assert flops(rows) == {
+        "python": 11,
+        "python/c": 11,
+        "python/c/callback": 1,
+        "python/leaked": 0,
+        "next": 0,
+        "brief": 0,
+        "brief/held": 2,
+    }
+    leaked, held = notes
+    assert '"leaked" was still open' in leaked
+    assert '"held" went on after' in held
