@@ -1,6 +1,7 @@
 """The command line. Subcommands load when used, and errors become exit codes here alone."""
 
 import contextlib
+import gc
 import importlib
 import os
 import signal
@@ -13,6 +14,8 @@ from flopscope.reports.text import safe
 
 # `run` ends as its program ended, so its own failures need a status that programs do not use.
 RUN_FAILED = 125
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 SUBCOMMANDS = {
     "run": "Count the FLOPs of a command.",
@@ -66,7 +69,10 @@ def say(message: str) -> None:
 
 def main() -> int:
     """Run the command line, and return its exit status."""
+    # Imports and decoding make many objects and little garbage, so look for it seldom.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = _dispatch()
+    gc.freeze()
     # Python would flush again as it exits, and turn a failure there into status 120.
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
@@ -94,5 +100,9 @@ def _dispatch() -> int:
         status = 1
     except OSError as error:
         say(f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror))
+        status = 1
+    except Exception:
+        # A fault of ours: show it, but never with a status that could be the program's.
+        sys.excepthook(*sys.exc_info())
         status = 1
     return _flopscope.failure_status or status

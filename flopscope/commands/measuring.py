@@ -14,15 +14,11 @@ from flopscope.backends import Backend
 from flopscope.backends.choose import choose_cpu_backend
 from flopscope.backends.gpu import backend_for
 from flopscope.commands import say
-from flopscope.commands.printing import style_for
 from flopscope.measure.process_tree import ProcessTree
 from flopscope.measure.recorder import Recorder
 from flopscope.measure.redaction import kept_variables, storable
 from flopscope.output import Output
 from flopscope.profile import FORMAT, Job, Profile
-from flopscope.reports import terminal
-from flopscope.reports.terminal_live import LiveLine
-from flopscope.summary import summarise
 
 _SHORTEST_INTERVAL = 0.001
 
@@ -134,9 +130,11 @@ class Measurement:
 
     def watch(self, wait: Callable[[float], bool]) -> None:
         """`Recorder.watch`, with the live line."""
-        if self._options.quiet or self._job:
+        if self._options.quiet or self._job or not (sys.stderr and sys.stderr.isatty()):
             self.recorder.watch(wait)
             return
+        from flopscope.reports.terminal_live import LiveLine
+
         with contextlib.closing(LiveLine(self.recorder.so_far)) as live:
             self.recorder.watch(wait, live.show)
 
@@ -157,6 +155,10 @@ class Measurement:
             say(f"rank 0 saved {self._output.path}. For the job: flopscope report {folder}")
 
     def _report(self, profile: Profile) -> None:
+        from flopscope.commands.printing import style_for
+        from flopscope.reports import terminal
+        from flopscope.summary import summarise
+
         report = terminal.render(summarise([profile]), style_for(sys.stderr))
         with contextlib.suppress(OSError):
             click.echo(f"\n{report}", err=True)

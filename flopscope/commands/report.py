@@ -66,7 +66,7 @@ def command(
     if plots:
         from flopscope.reports.plots import save
 
-        say(f"saved {len(save(summary, Path(plots), ceilings))} plots in {plots}")
+        say(f"saved {len(save(summary, Path(plots), ceilings))} files in {plots}")
 
 
 def _retabled(table: str, profile: Profile) -> Profile:

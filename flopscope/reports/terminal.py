@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 
+from flopscope import peaks
 from flopscope.normalise import Figures
 from flopscope.reports import terminal_sections as sections
 from flopscope.reports import text
@@ -71,6 +72,7 @@ def _headline(page: Page, summary: Summary) -> None:
         ("ended", _ending(summary), True),
         ("time", _time(summary), False),
         ("native", _why_native_differs(summary), False),
+        ("peak", _share_of_peak(summary), False),
         ("vectors", _vectors(summary), False),
         ("traffic", _traffic(summary), False),
         ("energy", summary.joules and f"{text.number(summary.joules)} J in the GPUs", False),
@@ -117,6 +119,15 @@ def _why_native_differs(summary: Summary) -> str | None:
             f"Here, {text.number(total.flops / total.native_count)} FLOPs for each count."
         )
     return " ".join(dict.fromkeys(reasons))
+
+
+def _share_of_peak(summary: Summary) -> str | None:
+    total = summary.total
+    peak = peaks.of_run(summary) if total.mflops else None
+    if peak is None:
+        return None
+    share = text.percent(total.mflops, peak.mflops)
+    return f"{share} of {text.number(peak.mflops)} MFLOPS ({peak.basis})"
 
 
 def _vectors(summary: Summary) -> str:

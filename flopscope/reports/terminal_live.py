@@ -7,7 +7,6 @@ cursor is put back after each write.
 import contextlib
 import os
 import signal
-import sys
 import termios
 from collections.abc import Callable
 
@@ -115,7 +114,7 @@ class LiveLine:
 
 def _terminal_is_free() -> bool:
     """Not from the background, nor under an editor, a pager or a prompt that draws for itself."""
-    if sys.stderr is None or os.environ.get("TERM", "dumb") == "dumb":
+    if os.environ.get("TERM", "dumb") == "dumb":
         return False
     try:
         in_line_mode = termios.tcgetattr(_STDERR)[3] & termios.ICANON
