@@ -114,7 +114,7 @@ def _why_native_differs(summary: Summary) -> str | None:
     if "software" in (summary.cpu.backend or ""):
         reasons.insert(0, "Counts instructions. Normalised counts each lane, and an FMA as two.")
     reasons = reasons or ["The plain sum of the events that were read."]
-    if total.flops is not None:
+    if total.flops is not None and total.flops != total.native_count:
         reasons.append(
             f"Here, {text.number(total.flops / total.native_count)} FLOPs for each count."
         )
@@ -174,7 +174,7 @@ def _resources(summary: Summary) -> str:
 
 
 def _splits(page: Page, figures: Figures) -> None:
-    if not figures.flops:
+    if {*figures.by_precision, *figures.by_operation, *figures.by_width} <= {"unknown"}:
         return
     widths = {f"{key}-bit" if key.isdigit() else key: n for key, n in figures.by_width.items()}
     columns = [

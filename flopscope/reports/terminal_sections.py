@@ -13,6 +13,7 @@ _Row = TypeVar("_Row")
 
 _MOST_ROWS = 10
 _MOST_LINES = 6
+_MOST_GPUS = 8
 _MOST_REGIONS = 60
 _MOST_TIMELINE_ROWS = 16
 _DEEPEST_INDENT = 8
@@ -47,7 +48,7 @@ def benchmarks(page: Page, summary: Summary) -> None:
 def gpus(page: Page, summary: Summary) -> None:
     if not summary.gpus:
         return
-    shown = summary.gpus[:_MOST_ROWS]
+    shown = summary.gpus[:_MOST_GPUS]
     devices = [("CPU", summary.cpu)] if summary.cpu.backend else []
     page.heading("Devices")
     page.table(
@@ -198,7 +199,10 @@ def regions(page: Page, summary: Summary) -> None:
             [
                 name,
                 text.count(row.calls),
-                *map(text.seconds, (row.min_seconds, row.mean_seconds, row.max_seconds)),
+                *(
+                    "" if seconds is None else text.seconds(seconds)
+                    for seconds in (row.min_seconds, row.mean_seconds, row.max_seconds)
+                ),
                 "" if row.flops_per_byte is None else text.number(row.flops_per_byte),
             ]
             for name, row in tree
