@@ -3,6 +3,7 @@
 One `Formula` both computes a figure and prints as its explanation, so the two cannot differ.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from fractions import Fraction
 from functools import cache
@@ -187,11 +188,13 @@ def _best_cover(candidates: dict[str, frozenset[str]], needed: frozenset[str]) -
     """Events that share no work and see the most; of those, the most events, for finer splits."""
     singles = {leaves: name for name, leaves in reversed(candidates.items()) if len(leaves) == 1}
     seen_singly: frozenset[str] = frozenset().union(*singles)
+    wholes = {name: leaves for name, leaves in candidates.items() if not leaves <= seen_singly}
+    claims = Counter(leaf for leaves in wholes.values() for leaf in leaves)
+    # Those without a rival are always taken, which keeps the search below small.
+    sure = [name for name, leaves in wholes.items() if all(claims[leaf] == 1 for leaf in leaves)]
     # The longest choice of wholes for each set of leaves that they can take up.
-    choices: dict[frozenset[str], list[str]] = {frozenset(): []}
-    for name, leaves in candidates.items():
-        if leaves <= seen_singly:
-            continue
+    choices: dict[frozenset[str], list[str]] = {frozenset().union(*map(wholes.pop, sure)): sure}
+    for name, leaves in wholes.items():
         for taken, names in list(choices.items()):
             if taken.isdisjoint(leaves) and len(names) >= len(choices.get(taken | leaves, [])):
                 choices[taken | leaves] = [*names, name]

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from copy import deepcopy
 
+from msgspec.structs import astuple
+
 from flopscope import formula, tables
 from flopscope.errors import InputError
 from flopscope.profile import Counts, Profile, Source
@@ -25,7 +27,7 @@ def retable(profile: Profile, name_or_file: str) -> Profile:
     if table := candidates.get("gpu"):
         devices += [(table, g.source, list(_gpu_counts(profile, g.index))) for g in profile.gpus]
     for table, source, readings in devices:
-        if refusal := _change(table, source, readings):
+        if refusal := _change(table, source, readings, profile.unseen):
             refusals.append(refusal)
         elif table.kind == "cpu":
             profile.machine.table = table.name
@@ -38,8 +40,8 @@ def retable(profile: Profile, name_or_file: str) -> Profile:
     return profile
 
 
-def _change(table: Table, source: Source, readings: list[Counts]) -> str | None:
-    """Put a source and its counts under `table`, or say why they cannot be."""
+def _change(table: Table, source: Source, readings: list[Counts], unseen: list[str]) -> str | None:
+    """Put a source and its counts, the total first, under `table`, or say why they cannot be."""
     old = source.table
     if old is None:
         return (
@@ -52,6 +54,12 @@ def _change(table: Table, source: Source, readings: list[Counts]) -> str | None:
         return (
             f"{table.name} gives no FLOP count from the events that were read under {old.name}; "
             f"`flopscope arch show {table.name}` lists its events"
+        )
+    total = readings[0].events
+    before = formula.choose(old, total)
+    if lost := [n for n in (before.events if before else ()) if total[n] and n not in names]:
+        unseen.append(
+            f"{table.name} lacks these events, so their work is left out: {', '.join(lost)}."
         )
     # Two rows may share one Counts, which must not be renamed twice.
     for counts in {id(counts): counts for counts in readings}.values():
@@ -87,7 +95,7 @@ def _cpu_counts(profile: Profile) -> Iterator[Counts]:
         yield from (thread.counts for thread in process.threads)
     yield from (function.counts for function in profile.functions)
     for region in profile.regions:
-        yield from filter(None, (region.counts, getattr(region, "self_counts", None)))
+        yield from (value for value in astuple(region) if isinstance(value, Counts))
     yield from (sample.counts for sample in profile.timeline)
     yield from _benchmark_counts(profile, "cpu")
 

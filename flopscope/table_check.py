@@ -81,9 +81,9 @@ def _set_problems(table: Table, name: str, chosen: EventSet) -> Iterator[str]:
     members = chosen.events + chosen.extras
     in_terms = chosen.in_terms()
     yield from _counted_twice(table, members)
-    for event in in_terms:
-        if event not in members:
-            yield f"has a term with {event}, which it does not list among its events"
+    for factor in in_terms:
+        if factor not in members:
+            yield f"has a term with {factor}, which it does not list among its events"
     if (chosen.quality or table.quality) == "unavailable":
         return
     if not formula.of_set(table, name).text():

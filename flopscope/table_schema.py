@@ -39,7 +39,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
     """Base of a table's parts. A misspelt field is an error, not a silent default."""
 
 
-class Match(Entry, kw_only=True):
+class Match(Entry, kw_only=True, frozen=True):
     """CPUs that a table is for, in the terms of `machine.Cpu`. None matches any value."""
 
     vendor: str
@@ -48,7 +48,7 @@ class Match(Entry, kw_only=True):
     steppings: Numbers | None = None
 
 
-class Event(Entry, kw_only=True):
+class Event(Entry, kw_only=True, frozen=True):
     """One counter or GPU metric. Its key in `Table.events` is the name that profiles store."""
 
     meaning: str = ""
@@ -85,7 +85,7 @@ class Event(Entry, kw_only=True):
     aliases: list[str] = []
 
 
-class Term(Entry, kw_only=True):
+class Term(Entry, kw_only=True, frozen=True):
     """Work that no one event counts: the sum of each event times its factor, never below 0."""
 
     factors: dict[str, Weight]
@@ -99,7 +99,7 @@ class Term(Entry, kw_only=True):
     caveat: str | None = None
 
 
-class EventSet(Entry, kw_only=True):
+class EventSet(Entry, kw_only=True, frozen=True):
     """Events that together give a FLOP count. A reading that lacks one of `events` is partial."""
 
     events: list[str]
@@ -117,14 +117,14 @@ class EventSet(Entry, kw_only=True):
         return list(dict.fromkeys(name for term in self.terms for name in term.factors))
 
 
-class Preset(Entry, kw_only=True):
+class Preset(Entry, kw_only=True, frozen=True):
     """What a PAPI preset adds up on this chip: a factor for each event."""
 
     terms: dict[str, Weight] = {}
     meaning: str = ""
 
 
-class Counting(Entry, kw_only=True):
+class Counting(Entry, kw_only=True, frozen=True):
     """How an x86 chip's events count instructions, from which `report --as` predicts them."""
 
     unit: Literal["instructions", "operations"]
@@ -133,7 +133,7 @@ class Counting(Entry, kw_only=True):
     half_precisions: list[Precision] = []
 
 
-class Table(Entry, kw_only=True, dict=True):
+class Table(Entry, kw_only=True, frozen=True, dict=True):
     """One microarchitecture, with its inheritance resolved."""
 
     name: str

@@ -30,6 +30,7 @@ __all__ = [
 MAX_BYTES = 1 << 20
 MAX_PARENTS = 32
 MACHINES_FILE = "machines.toml"
+SEPARATORS = str.maketrans("", "", " _-")
 # Neither is inherited, but a file that corrects the table of its own name keeps the identity.
 IDENTITY = ("name", "title", "match", "aliases", "libpfm_pmu")
 EVIDENCE = ("evidence", "evidence_note")
@@ -37,7 +38,7 @@ EVIDENCE = ("evidence", "evidence_note")
 Fields = dict[str, Any]
 
 
-class KnownMachine(Entry, kw_only=True):
+class KnownMachine(Entry, kw_only=True, frozen=True):
     """An entry of machines.toml. `cpu` and `gpu` are names of tables."""
 
     title: str = ""
@@ -58,9 +59,9 @@ def user_folders() -> list[str]:
 def files() -> dict[str, list[str]]:
     """The files of each table's name. The first is the one in force; it hides the others."""
     found: dict[str, list[str]] = {}
-    for folder in [*user_folders(), paths.ARCH]:
-        for path in _tables_in(folder):
-            found.setdefault(_name_of(path), []).append(path)
+    own = [(_name_of(path), path) for folder in user_folders() for path in _tables_in(folder)]
+    for name, path in own + _packaged_files():
+        found.setdefault(name, []).append(path)
     return found
 
 
@@ -117,12 +118,24 @@ def match_name(cpu: Cpu) -> str | None:
     for name, candidates in files().items():
         # A user's file that corrects a packaged table of its name is for the same CPUs.
         for path in candidates:
+            if _in_package(path) and not _may_match(_statement(path, "match"), cpu):
+                continue
             rules = _convert(_one_field(path, "match"), list[Match], f"{path}: match")
             if any(_matches(rule, cpu) for rule in rules):
                 return name
             if rules:
                 break
     return None
+
+
+def _may_match(statement: str, cpu: Cpu) -> bool:
+    """A look at a packaged table's text, which spares parsing those that cannot match."""
+    if f'"{cpu.vendor}"' not in statement:
+        return False
+    single_models = re.search(r"models = \[([^][]*)\] }", statement)
+    if single_models is None or statement.count("{") > 1:
+        return True
+    return any(cpu.model == int(model, 0) for model in single_models[1].split(","))
 
 
 def _matches(rule: Match, cpu: Cpu) -> bool:
@@ -143,6 +156,11 @@ def _among(value: int | None, numbers: Numbers | None) -> bool:
     )
 
 
+@cache
+def _packaged_files() -> list[tuple[str, str]]:
+    return [(_name_of(path), path) for path in _tables_in(paths.ARCH)]
+
+
 def _tables_in(folder: str, *, descend: bool = True) -> list[str]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
@@ -161,7 +179,7 @@ def _tables_in(folder: str, *, descend: bool = True) -> list[str]:
 
 def _plain(name: str) -> str:
     """`Sapphire Rapids` and `sapphire-rapids` are `sapphirerapids`."""
-    return "_" * name.startswith("_") + re.sub(r"[\s_-]", "", name.lower())
+    return "_" * name.startswith("_") + name.lower().translate(SEPARATORS)
 
 
 def _name_of(path: str) -> str:
@@ -182,17 +200,17 @@ def _in_package(path: str) -> bool:
 
 def _one_field(path: str, field: str) -> Any:
     """A list that is not inherited, without the cost of parsing every packaged table."""
-    if _in_package(path):
-        return _packaged_field(path, field)
-    return _parse(path).get(field, [])
+    fields = tomllib.loads(_statement(path, field)) if _in_package(path) else _parse(path)
+    return fields.get(field, [])
 
 
 @cache
-def _packaged_field(path: str, field: str) -> Any:
+def _statement(path: str, field: str) -> str:
     """Packaged tables write it on one line, or close it at the start of one. A test checks that."""
-    top_level = _text(path).partition("\n[")[0]
-    statement = re.search(rf"^{field} = \[(.*\]$|(?s:.*?)^\])", top_level, re.MULTILINE)
-    return tomllib.loads(statement[0])[field] if statement else []
+    with open(path, "rb", buffering=0) as file:
+        top_level = file.read().partition(b"\n[")[0].decode()
+    found = re.search(rf"^{field} = \[(.*\]$|(?s:.*?)^\])", top_level, re.MULTILINE)
+    return found[0] if found else ""
 
 
 def _text(path: str) -> str:
@@ -216,6 +234,9 @@ def _parse(path: str) -> Fields:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a table") from None
+
+
+_parse_packaged = cache(_parse)
 
 
 def _convert(fields: Any, kind: Any, where: str) -> Any:
@@ -251,7 +272,7 @@ def _refuse_unquoted_names(path: str, events: object) -> None:
 
 
 def _resolve(path: str, children: list[str]) -> Fields:
-    fields = _parse(path)
+    fields = dict(_parse_packaged(path) if _in_package(path) else _parse(path))
     parent = _convert(fields.pop("inherits", None), str | None, f"{path}: inherits")
     dropped = _convert(fields.pop("drop", []), list[str], f"{path}: drop")
     inherited: Fields = {}
@@ -263,6 +284,9 @@ def _resolve(path: str, children: list[str]) -> Fields:
         inherited.pop(name, None)
     for entry in dropped:
         section, _, key = entry.partition(".")
+        if key and isinstance(inherited.get(section), dict):
+            # The parent's own dict may be the cached one.
+            inherited[section] = dict(inherited[section])
         holder = inherited.get(section) if key else inherited
         if not isinstance(holder, dict) or holder.pop(key or section, None) is None:
             raise InputError(f"{path} drops {entry}, which it does not inherit")

@@ -1,0 +1,53 @@
+"""What tables cost at start-up and in a report, beside parsing every table once."""
+
+import subprocess
+import sys
+from functools import partial
+
+from timing import interleaved, print_table
+
+# Each is timed in a new process, as at the start of a run.
+PROGRAM = """
+import time
+from flopscope import tables
+from flopscope.cpuinfo import Cpu
+from flopscope.normalise import normalise
+from flopscope.profile import Counts, Source
+{setup}
+start = time.process_time()
+{work}
+print(time.process_time() - start)
+"""
+READING = """
+table = tables.load("sapphirerapids")
+source = Source(backend="perf", table=table, quality="measured")
+counts = Counts(events=dict.fromkeys(table.sets["split"].events, 10**12))
+"""
+BASELINE = "load every table"
+TASKS = {
+    BASELINE: ("", "for name in tables.available(): tables.load(name)"),
+    "match a CPU that has no table": ("", "tables.match(Cpu(vendor='GenuineIntel', family=18))"),
+    "match and load Zen 3": ("", "tables.match(Cpu(vendor='AuthenticAMD', family=0x19, model=1))"),
+    "match and load Granite Rapids": (
+        "",
+        "tables.match(Cpu(vendor='GenuineIntel', family=6, model=0xAD))",
+    ),
+    "normalise 1,000 readings": (READING, "for _ in range(1000): normalise(source, counts, 1.0)"),
+}
+
+
+def cpu_seconds(setup: str, work: str) -> float:
+    program = PROGRAM.format(setup=setup, work=work)
+    return float(subprocess.check_output([sys.executable, "-c", program]))
+
+
+def main() -> None:
+    times = interleaved({name: partial(cpu_seconds, *task) for name, task in TASKS.items()}, 5)
+    print_table(
+        ["Task", "CPU ms", "Against loading every table"],
+        [[name, f"{t * 1000:.1f}", f"{t / times[BASELINE]:.3f}"] for name, t in times.items()],
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+import json
+import os
+import subprocess
+import sys
+import tomllib
+from ctypes.util import find_library
+from itertools import combinations
+from pathlib import Path
+
+import msgspec
+import pytest
+from support import ROOT, missing
+
+from flopscope import formula, table_check, tables
+from flopscope.normalise import normalise
+from flopscope.profile import Counts, Source
+from flopscope.table_schema import Table
+
+FILES = [
+    path for path in sorted(ROOT.glob("arch/*/[!_]*.toml")) if path.parent.name != "instructions"
+]
+TABLES = {path.stem: tables.load(path) for path in FILES}
+# Debian's libpfm, 4.13, is older than these chips.
+UNKNOWN_TO_LIBPFM = {None, "emr", "gnr", "adl_glc", "amd64_fam1ah_zen5"}
+
+every_table = pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+
+
+@every_table
+def test_schema_meaning_and_sources(table):
+    assert table_check.problems(table) == []
+    assert table.name.isalnum()
+    assert table.name == table.name.lower()
+    assert msgspec.json.decode(msgspec.json.encode(table), type=Table) == table
+
+
+def test_no_cpu_and_no_name_has_two_tables():
+    pairs = combinations(TABLES.values(), 2)
+    assert [(a.name, b.name) for a, b in pairs if table_check.rivals(a, b)] == []
+    names = [name for table in TABLES.values() for name in {table.name, *table.aliases}]
+    names += tables.machines()
+    assert len(names) == len(set(names))
+
+
+@pytest.mark.parametrize("field", ["match", "aliases"])
+def test_the_quick_look_at_a_file_sees_what_a_parser_sees(field):
+    for name, (path,) in tables.files().items():
+        whole = tomllib.loads(Path(path).read_text())
+        assert tables._one_field(path, field) == whole.get(field, []), name
+
+
+def test_each_machine_stands_for_tables_of_the_right_kind():
+    for name, machine in tables.machines().items():
+        assert machine.source or machine.unverified
+        assert tables.load(name).kind == "cpu"
+        assert tables.load(name, "gpu").kind == ("gpu" if machine.gpu else "cpu")
+    assert tables.load("Dane").name == "sapphirerapids"
+    assert tables.load("El Capitan", "gpu").name == "gfx942"
+    assert tables.load("BlueGene-L").name == "bluegenel"
+
+
+@every_table
+def test_the_printed_formula_evaluates_to_the_result(table):
+    for set_name, chosen in table.sets.items():
+        whole = formula.of_set(table, set_name)
+        if whole.quality == "unavailable":
+            continue
+        names = chosen.events + chosen.extras
+        # Multiples of 1,024, so that fractional weights give whole FLOPs.
+        counts = {name: 1024 * 7 ** (len(names) - index) for index, name in enumerate(names)}
+        expression = " ".join(whole.text())
+        for name in sorted(counts, key=len, reverse=True):
+            expression = expression.replace(name, str(counts[name]))
+        printed = eval(expression, {"VL": table.vector_bits})
+        alone = msgspec.structs.replace(table, sets={set_name: chosen})
+        source = Source(backend="test", table=alone, quality="measured")
+        assert normalise(source, Counts(events=counts), 1).flops == pytest.approx(
+            printed, rel=1e-12
+        )
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        table
+        for table in TABLES.values()
+        if table.isa == "x86_64" and table.libpfm_pmu not in UNKNOWN_TO_LIBPFM
+    ],
+    ids=lambda table: table.name,
+)
+def test_encodings_are_libpfms(table):
+    if os.uname().machine != "x86_64":
+        pytest.skip("libpfm knows x86 chips only when built for x86")
+    find_library("pfm") or missing("libpfm4")
+    ours = {event.libpfm: event.config for event in table.events.values() if event.libpfm}
+    done = subprocess.run(
+        [sys.executable, "-IS", Path(__file__).with_name("libpfm_encode.py")],
+        input=" ".join(ours),
+        env={"LIBPFM_FORCE_PMU": table.libpfm_pmu},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert json.loads(done.stdout) == ours
+
+
+@pytest.mark.parametrize(
+    ("chip", "codes"),
+    [
+        ("zen4", [0x0F03, 0x1003, 0x0702]),
+        ("zen5", [0x0F03, 0x0702, 0xAF03, 0x8F03, 0x6F03, 0x4F03, 0x2F03]),
+        ("sierraforest", [0x01C8, 0x02C8]),
+        ("neoversev2", [0x80C0, 0x80C1]),
+        ("a64fx", [0x80C6, 0x80C7, 0x80C4, 0x80C5, 0x80C2, 0x80C3, 0x80C0, 0x80C1]),
+        ("power9", [0x45050, 0x4D052, 0x45052, 0x4D054]),
+    ],
+)
+def test_codes_that_libpfm_cannot_check(chip, codes):
+    """From the vendors' event lists, which each table's sources name."""
+    table = TABLES[chip]
+    names = dict.fromkeys(n for each in table.sets.values() for n in each.events + each.extras)
+    assert [table.events[name].config for name in names] == codes
+
+
+def test_the_manual_lists_each_cpu_table_under_its_evidence():
+    manual = (ROOT / "docs" / "tables.md").read_text()
+    rows = {
+        "silicon": "| Ran on silicon |",
+        "published": "| Match a published reading |",
+        "documents": "| Rest on documents |",
+    }
+    for evidence, start in rows.items():
+        (row,) = (line for line in manual.splitlines() if line.startswith(start))
+        names = [t.name for t in TABLES.values() if (t.kind, t.evidence) == ("cpu", evidence)]
+        assert sorted(row.split("`")[1::2]) == sorted(names)
