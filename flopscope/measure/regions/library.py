@@ -1,9 +1,10 @@
-"""The functions of native/markers/host.c."""
+"""The functions of native/markers/host.c and python.c."""
 
 import ctypes
 import os
 import struct
 import time
+from collections.abc import Callable
 
 from flopscope import paths
 
@@ -16,33 +17,45 @@ FAULT_PARTIAL, FAULT_UNCOUNTED, FAULT_MIXED_SCOPES = 1, 2, 4
 READING = struct.Struct("=QQ")
 
 
-class Markers:
-    """Raises OSError where the library was not built.
+_PYTHON_API = (
+    "PyBytes_FromStringAndSize",
+    "PyBytes_AsStringAndSize",
+    "PyLong_FromLong",
+    "PyLong_AsLong",
+    "PyErr_BadArgument",
+)
 
-    Calls keep the interpreter lock, and take plain ints and bytes with no `argtypes`: either would
-    cost more than the marker itself.
-    """
+# Takes a name, a scope and the handle of the parent's pass, or 0. Returns this pass's handle.
+Enter = Callable[[bytes, int, int], int]
+
+
+class Markers:
+    """Raises OSError where the library was not built. Calls keep the interpreter lock."""
 
     def __init__(self) -> None:
         library = ctypes.PyDLL(os.path.join(paths.LIB, "libflopscope.so"))
         self.join = library.flopscope_host_join
         self.location = library.flopscope_host_location
+        self.location.restype = ctypes.c_char_p
         self.use = library.flopscope_host_use
         self.use_gpu = library.flopscope_host_use_gpu
         self.mute = library.flopscope_host_mute
         self.unmute = library.flopscope_host_unmute
-        self.enter = library.flopscope_host_enter
         self.declare = library.flopscope_host_declare
-        self.leave = library.flopscope_host_leave
-        self.records = library.flopscope_host_records
-        self.location.restype = ctypes.c_char_p
-        self.leave.restype = self.records.restype = ctypes.py_object
+
+        api = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p) for name in _PYTHON_API]
+        library.flopscope_python_use((ctypes.c_void_p * len(api))(*api))
+        built_in = ctypes.pythonapi["PyCFunction_NewEx"]
+        built_in.restype = ctypes.py_object
+        self.enter: Enter = built_in(library.flopscope_python_enter, None, None)
+        self.leave: Callable[[int], bytes] = built_in(library.flopscope_python_leave, None, None)
+        self.records: Callable[[], bytes] = built_in(library.flopscope_python_records, None, None)
 
 
 # Where there is no library, a pass is only timed, and its handle is the time at which it began.
 
 
-def enter_timed(name: bytes, length: int, scope: int, parent: int) -> int:
+def enter_timed(name: bytes, scope: int, parent: int) -> int:
     return time.monotonic_ns()
 
 

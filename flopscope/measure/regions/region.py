@@ -58,7 +58,7 @@ class Region:
         self, name: str, scope: Scope = "process", expected_flops: SupportsInt | None = None
     ) -> None:
         try:
-            self._encoded = name.encode(errors="backslashreplace")
+            self._encoded = name.encode("utf-8", "backslashreplace")
             self._scope = _SCOPES[scope]
         except AttributeError:
             raise TypeError(f"a region's name is a str, not {type(name).__name__}") from None
@@ -76,8 +76,7 @@ class Region:
         this = self._last = _Pass()
         this.outer = outer
         this.region = self
-        name = self._encoded
-        this.handle = session.enter(name, len(name), self._scope, outer.handle if outer else 0)
+        this.handle = session.enter(self._encoded, self._scope, outer.handle if outer else 0)
         _innermost.set(this)
         if self.expected_flops is not None:
             session.declare(this.handle, self.expected_flops)

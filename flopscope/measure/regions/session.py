@@ -32,14 +32,14 @@ Outcome = bytes | WithGpu
 
 
 class Session:
-    """`enter(name, its length, scope, the parent's handle)` returns a handle for `leave`.
+    """`enter(name, scope, the parent's handle)` returns a handle for `leave`.
 
     Under the launcher with no GPU they are the library's own functions, with nothing in between.
     """
 
     def __init__(self) -> None:
         self.origin = time.monotonic_ns()
-        self.enter: Callable[[bytes, int, int, int], int] = library.enter_timed
+        self.enter: library.Enter = library.enter_timed
         self.leave: Callable[[int], Outcome] = library.leave_timed
         self.source = library.SOURCE_NONE
         self.plan: Plan | None = None
@@ -59,7 +59,7 @@ class Session:
 
         self._loaded = True
         self.enter, self.leave = self._markers.enter, self._markers.leave
-        self.source = self._markers.join(ctypes.pythonapi.PyBytes_FromStringAndSize)
+        self.source = self._markers.join()
         with self.muted():
             if self.source == library.NOT_LAUNCHED or "FLOPSCOPE_GPU" in os.environ:
                 self._count_gpus()
@@ -126,16 +126,16 @@ class Session:
         enter, leave = self.enter, self.leave
         holding: set[int] = set()
 
-        def enter_counted(name: bytes, length: int, scope: int, parent: int) -> int:
+        def enter_counted(name: bytes, scope: int, parent: int) -> int:
             if self.source != library.SOURCE_SOFTWARE:
-                return enter(name, length, scope, parent)
+                return enter(name, scope, parent)
             try:
                 counter.take_over()
             except FlopscopeError as error:
                 self._give_up(str(error))
                 self.warn_once()
-                return enter(name, length, scope, parent)
-            handle = enter(name, length, scope, parent)
+                return enter(name, scope, parent)
+            handle = enter(name, scope, parent)
             holding.add(handle)
             return handle
 
@@ -167,12 +167,12 @@ class Session:
         enter, leave = self.enter, self.leave
         passes: dict[int, RegionPass] = {}
 
-        def enter_with_gpu(name: bytes, length: int, scope: int, parent: int) -> int:
+        def enter_with_gpu(name: bytes, scope: int, parent: int) -> int:
             if scope != library.PROCESS:
-                return enter(name, length, scope, parent)
+                return enter(name, scope, parent)
             with self.muted():
                 gpu_pass = hook.enter(None)
-            handle = enter(name, length, scope, parent)
+            handle = enter(name, scope, parent)
             passes[handle] = gpu_pass
             return handle
 
@@ -183,7 +183,7 @@ class Session:
             # The library would wait too, but holding the interpreter lock.
             with self.muted():
                 hook.wait()
-            cpu: bytes = self._markers.leave(handle)
+            cpu = self._markers.leave(handle)
             with self.muted():
                 gpu_pass.leave()
             return WithGpu(cpu, gpu_pass)

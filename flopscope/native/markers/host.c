@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/types.h>
 
 #include "passes.h"
 
@@ -28,12 +27,8 @@ struct slot {
 static struct slot **slots;
 static int slot_count, first_free;
 
-/* PyBytes_FromStringAndSize: returning bytes saves Python a third call for each pass. */
-static void *(*make_bytes)(const void *, ssize_t);
-
 /* Returns the launcher's source of counts, or NOT_LAUNCHED. */
-EXPORT int flopscope_host_join(void *(*bytes_maker)(const void *, ssize_t)) {
-    make_bytes = bytes_maker;
+EXPORT int flopscope_host_join(void) {
     const struct store *store = join_launcher();
     return store ? (int)store->source : NOT_LAUNCHED;
 }
@@ -107,7 +102,7 @@ static void keep_start(struct slot *slot) {
     }
 }
 
-EXPORT int flopscope_host_enter(const char *text, int length, int scope, int parent_handle) {
+int host_enter(struct name name, enum flopscope_scope scope, int parent_handle) {
     struct thread *thread = this_thread();
     if (!thread)
         return NO_HANDLE;
@@ -118,7 +113,7 @@ EXPORT int flopscope_host_enter(const char *text, int length, int scope, int par
         struct slot *slot = slots[handle - 1];
         struct node *parent = parent_for(thread, parent_handle);
         bool recursive;
-        struct node *node = tree_find(parent, (struct name){text, length}, scope, &recursive);
+        struct node *node = tree_find(parent, name, scope, &recursive);
         bool holding = node && !recursive;
         slot->pass = (struct pass){.node = node,
                                    .position = holding ? node : parent,
@@ -165,11 +160,10 @@ static size_t take_reading(struct slot *slot, struct reading *reading) {
     return sizeof *reading + count * sizeof(struct entry);
 }
 
-/* Returns the bytes of a `struct reading`, or none if the pass was over already. */
-EXPORT void *flopscope_host_leave(int handle) {
+size_t host_leave(int handle, const void **reading) {
     struct thread *thread = this_thread();
     if (!thread || !handle)
-        return make_bytes("", 0);
+        return 0;
     if (!thread->reading)
         thread->reading =
             malloc(sizeof(struct reading) + FLOPSCOPE_COUNTER_MAX_TOTALS * sizeof(struct entry));
@@ -184,19 +178,8 @@ EXPORT void *flopscope_host_leave(int handle) {
     free_handle(handle);
     unlock();
     thread->busy = false;
-    return make_bytes(thread->reading, size);
-}
-
-/* This process's records, with open regions counted up to now. */
-EXPORT void *flopscope_host_records(void) {
-    size_t size;
-    lock();
-    update_open_regions();
-    char *copy = records_copy(&size);
-    unlock();
-    void *bytes = make_bytes(copy, copy ? size : 0);
-    free(copy);
-    return bytes;
+    *reading = thread->reading;
+    return size;
 }
 
 void host_forget_after_fork(void) {
