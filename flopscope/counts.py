@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from fractions import Fraction
 
 from flopscope.profile import Counts
 
@@ -12,7 +11,8 @@ def scaled_count(counts: Counts, name: str) -> int:
     count, coverage = counts.events.get(name, 0), counts.coverage.get(name, 1)
     if counts.prescaled or not 0 < coverage < 1:
         return count
-    return round(count / Fraction(coverage))
+    counted, whole = coverage.as_integer_ratio()
+    return _nearest(count * whole, counted)
 
 
 def raw_count(counts: Counts, name: str) -> int:
@@ -20,7 +20,8 @@ def raw_count(counts: Counts, name: str) -> int:
     count, coverage = counts.events.get(name, 0), counts.coverage.get(name, 1)
     if not counts.prescaled or not 0 < coverage < 1:
         return count
-    return round(count * Fraction(coverage))
+    counted, whole = coverage.as_integer_ratio()
+    return _nearest(count * counted, whole)
 
 
 def add_counts(parts: Iterable[Counts]) -> Counts:
@@ -87,6 +88,10 @@ def subtract_counts(later: Counts, earlier: Counts) -> Counts:
         bytes_loaded=_less(later.bytes_loaded, earlier.bytes_loaded),
         bytes_stored=_less(later.bytes_stored, earlier.bytes_stored),
     )
+
+
+def _nearest(dividend: int, divisor: int) -> int:
+    return (2 * dividend + divisor) // (2 * divisor)
 
 
 def _coverage(raw: int, scaled: int, *, otherwise: float) -> float:

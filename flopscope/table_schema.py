@@ -1,7 +1,6 @@
 """What a table holds. docs/adding-a-chip.md describes the same fields for table writers."""
 
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -182,7 +181,7 @@ class Table(Entry, kw_only=True, frozen=True, dict=True):
 
     def __post_init__(self) -> None:
         """Profiles carry tables too, so whatever normalising relies on is checked here."""
-        uses = {f"event {name}": event.parts for name, event in self.events.items()}
+        uses = {f"event {name}": event.parts for name, event in self.events.items() if event.parts}
         uses |= {f"preset {name}": list(preset.terms) for name, preset in self.presets.items()}
         for name, chosen in self.sets.items():
             uses[f"set {name}"] = chosen.events + chosen.extras + chosen.in_terms()
@@ -195,14 +194,15 @@ class Table(Entry, kw_only=True, frozen=True, dict=True):
     @cached_property
     def leaves(self) -> dict[str, frozenset[str]]:
         """For each event, the events without parts that make it up."""
-        leaves: dict[str, frozenset[str]] = {}
-        graph = {name: event.parts for name, event in self.events.items()}
-        try:
-            for name in TopologicalSorter(graph).static_order():
-                below = (leaves[part] for part in graph[name])
-                leaves[name] = frozenset().union(*below) or frozenset([name])
-        except CycleError as error:
-            raise ValueError(f"event {error.args[1][0]} is a part of itself") from None
+        leaves = {name: frozenset([name]) for name, event in self.events.items() if not event.parts}
+        while wholes := [name for name in self.events if name not in leaves]:
+            ready = [n for n in wholes if all(part in leaves for part in self.events[n].parts)]
+            if not ready:
+                raise ValueError(f"the parts of event {wholes[0]} go round in a circle")
+            for name in ready:
+                leaves[name] = frozenset().union(
+                    *(leaves[part] for part in self.events[name].parts)
+                )
         return leaves
 
     @cached_property

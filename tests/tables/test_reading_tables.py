@@ -54,7 +54,7 @@ def test_a_file_as_windows_saves_it(load, text):
         (GOOD + 'precision = "double"', "'double' - at `precision`"),
         (GOOD.replace('["a"]', '["b"]'), "set all names b, which is not among the events"),
         (GOOD.replace("[events.a]", "[events.FP.ALL]"), 'needs quotes: [events."FP.ALL"]'),
-        (GOOD + 'parts = ["a"]', "event a is a part of itself"),
+        (GOOD + 'parts = ["a"]', "parts of event a go round in a circle"),
         ('inherits = "zen33"', "did you mean zen3?"),
         ('inherits = "mine.toml"', "leads back to it"),
         ('inherits = "gone.toml"', "No such file"),
