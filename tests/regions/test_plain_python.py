@@ -64,6 +64,20 @@ def test_blocked_threads_notice_nothing(software):
     """)
 
 
+def test_a_c_region_that_spans_a_let_go_is_partial(software):
+    software.python("""
+        from concurrent.futures import ThreadPoolExecutor
+        from flopscope import paths
+        markers = ctypes.CDLL(os.path.join(paths.LIB, "libflopscope.so"))
+        with ThreadPoolExecutor(1) as worker:
+            for marker in (markers.flopscope_begin, markers.flopscope_end):
+                with flopscope.region("python"):
+                    worker.submit(marker, b"c").result()
+        qualities = {region.path[0]: region.quality for region in flopscope.results().regions}
+        assert qualities == {"python": None, "c": "partial"}, qualities
+    """)
+
+
 def test_the_total_counts_regions_that_overlap_once(kit):
     kit.python("""
         from flopscope.summary import summarise
@@ -130,7 +144,7 @@ def test_a_thread_region_ended_by_another_thread_says_so(kit):
     """)
 
 
-def test_a_million_passes_make_one_row_in_constant_memory(perf):
+def test_many_passes_make_one_row_in_constant_memory(perf):
     perf.python("""
         import resource
         def passes(count):
@@ -141,6 +155,18 @@ def test_a_million_passes_make_one_row_in_constant_memory(perf):
         kilobytes = passes(1000)
         assert passes(199_000) - kilobytes < 1000
         assert [region.calls for region in flopscope.results().regions] == [200_000]
+    """)
+
+
+def test_a_region_comes_back_from_a_worker_process_with_its_figures(kit):
+    kit.python("""
+        import multiprocessing
+        def work(count):
+            with flopscope.region("work") as r:
+                adds(count)
+            return r
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert [r.flops for r in pool.map(work, [3, 4])] == [3, 4]
     """)
 
 

@@ -188,12 +188,19 @@ def test_c_and_python_regions_nest_in_each_other(regions_of):
     rows, notes = regions_of("""
         from flopscope import paths
         markers = ctypes.CDLL(os.path.join(paths.LIB, "libflopscope.so"))
+        def marked(name):
+            markers.flopscope_thread_begin(name)
+            adds(100)
+            markers.flopscope_thread_end(name)
         with flopscope.region("python"):
             markers.flopscope_begin(b"c")
             adds(10)
             with flopscope.region("callback"):
                 adds(1)
             markers.flopscope_end(b"c")
+            worker = threading.Thread(target=marked, args=[b"worker"])
+            worker.start()
+            worker.join()
             markers.flopscope_begin(b"leaked")
         with flopscope.region("next"):
             pass
@@ -208,7 +215,8 @@ def test_c_and_python_regions_nest_in_each_other(regions_of):
         holder.close()
     """)
     assert flops(rows) == {
-        "python": 11,
+        "python": 111,
+        "worker": 100,
         "python/c": 11,
         "python/c/callback": 1,
         "python/leaked": 0,

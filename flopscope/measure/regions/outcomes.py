@@ -14,9 +14,9 @@ from flopscope.normalise import Figures
 from flopscope.profile import FORMAT, Counts, Process, Profile, Source
 
 
-def figures_of(session: Session, outcome: Outcome) -> Figures:
+def figures_of(session: Session | None, outcome: Outcome | None) -> Figures:
     cpu = outcome.cpu if isinstance(outcome, WithGpu) else outcome
-    if not cpu:
+    if not cpu or session is None:
         return Figures()
     reading = records.reading(cpu)
     seconds = reading.nanoseconds / rows.NANOSECONDS

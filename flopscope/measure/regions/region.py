@@ -46,6 +46,10 @@ def _started() -> Session:
     return _session
 
 
+def _muted() -> contextlib.AbstractContextManager[None]:
+    return _session.muted() if _session else contextlib.nullcontext()
+
+
 class Region:
     """A named stretch of code. Its figures are those of the last pass that ended; None until then.
 
@@ -115,11 +119,10 @@ class Region:
         outcome = self._outcome
         known: tuple[Outcome | None, Figures] | None = getattr(self, "_figures", None)
         if known is None or known[0] is not outcome:
-            session = _session or _started()
-            with session.muted():
+            with _muted():
                 from flopscope.measure.regions.outcomes import figures_of
 
-                known = self._figures = outcome, figures_of(session, outcome or b"")
+                known = self._figures = outcome, figures_of(_session, outcome)
         return known[1]
 
     @property
@@ -146,10 +149,17 @@ class Region:
     def quality(self) -> "Quality":
         return self.figures.quality
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A reading means nothing to another process, so a copy gets the figures instead."""
+        state = None
+        if self._outcome is not None:
+            state = None, {"_outcome": b"", "_figures": (b"", self.figures)}
+        return Region, (self.name, self.scope, self.expected_flops), state
+
     def __repr__(self) -> str:
-        if self._outcome is None or _session is None:
+        if self._outcome is None:
             return f"<region {self.name!r}: not ended>"
-        with _session.muted():
+        with _muted():
             from flopscope.measure.regions.printing import one_line
 
             return one_line(self.name, self.figures, self.expected_flops)
@@ -181,7 +191,7 @@ def region(
 
 def results() -> "Profile":
     """A profile of this process's regions so far. Print it, or `.save(path)` it."""
-    with _session.muted() if _session else contextlib.nullcontext():
+    with _muted():
         from flopscope.measure.regions.outcomes import profile_of
 
         return profile_of(_session)

@@ -20,6 +20,10 @@ static bool is_off(void) {
     return __builtin_expect(atomic_load_explicit(&mode, memory_order_relaxed) == MODE_OFF, 1);
 }
 
+static bool is_counting(void) {
+    return mode == MODE_LAUNCHED || python_passes;
+}
+
 static struct pass *innermost(const struct thread *thread) {
     struct pass *pass = LIST_FIRST(&thread->open);
     return pass && pass->meter ? pass : NULL;
@@ -29,8 +33,8 @@ static struct pass *innermost(const struct thread *thread) {
 static struct thread *active_thread(void) {
     if (mode == MODE_UNJOINED)
         join_launcher();
-    struct thread *thread = mode == MODE_LAUNCHED ? this_thread() : known_thread();
-    if (!thread || thread->busy || (mode == MODE_HOSTED && LIST_EMPTY(&thread->open)))
+    struct thread *thread = is_counting() ? this_thread() : known_thread();
+    if (!thread || thread->busy || (!is_counting() && LIST_EMPTY(&thread->open)))
         return NULL;
     return thread;
 }
@@ -46,7 +50,7 @@ static struct pass *find_open(const struct thread *thread, struct name name) {
 static struct node *open_region(struct thread *thread, struct name name,
                                 enum flopscope_scope scope) {
     struct pass *outer = innermost(thread), *pass;
-    if (!outer && mode == MODE_HOSTED)
+    if (!is_counting())
         return NULL;
     bool recursive;
     struct node *node = tree_find(outer ? outer->position : NULL, name, scope, &recursive);

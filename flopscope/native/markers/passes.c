@@ -12,12 +12,16 @@
 static const uint64_t NANOSECONDS_PER_SECOND = 1000000000;
 
 _Atomic enum mode mode;
+_Atomic size_t python_passes;
 const struct flopscope_gpu *gpu;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t thread_key;
 static _Thread_local struct thread *current;
 static struct meter *process_meter;
+/* How often the software counter has let go because Python's last pass ended. A pass of C's in
+ * another thread can span that. */
+static uint64_t let_gos;
 
 static const struct store *store;
 /* Copied as the library loads, because programs edit their environment. */
@@ -97,9 +101,12 @@ bool pass_begin(struct pass *pass, struct thread *thread, enum flopscope_scope s
     }
     if (pass->node)
         pass->node->record->calls++;
+    pass->let_gos_before = let_gos;
     pass->thread = thread;
     pass->meter = meter;
     LIST_INSERT_HEAD(&thread->open, pass, link);
+    if (pass->from_python)
+        python_passes++;
     return true;
 }
 
@@ -109,6 +116,10 @@ uint64_t pass_end(struct pass *pass) {
     /* Off the list first, so that its thread's exit cannot end it too while the lock is free. */
     LIST_REMOVE(pass, link);
     pass->meter = NULL;
+    if (pass->holding && pass->let_gos_before != let_gos)
+        pass->node->record->faults |= FAULT_PARTIAL;
+    if (pass->from_python && !--python_passes && mode == MODE_HOSTED && counter)
+        let_gos++;
     if (on_gpu)
         call_gpu(wait_for_gpu, pass->node);
 
@@ -208,6 +219,7 @@ static void child_starts(void) {
             pass->meter = NULL;
         current->meter = NULL;
     }
+    python_passes = 0;
     process_meter = NULL;
     perf_close_all();
     tree_forget_after_fork();

@@ -23,7 +23,7 @@ struct pass {
     struct node *node;
     /* The parent of regions that begin inside it. Not `node` if that is recursive or refused. */
     struct node *position;
-    uint64_t entered;
+    uint64_t entered, let_gos_before;
     /* It holds `node` open: it is neither recursive nor refused. */
     bool holding;
     /* Python's passes are ended by handle, in any order, and read their meter for themselves. */
@@ -44,6 +44,8 @@ struct thread {
 };
 
 extern _Atomic enum mode mode;
+/* How many of Python's passes are open, in all threads. */
+extern _Atomic size_t python_passes;
 extern const struct flopscope_gpu *gpu;
 
 void lock(void);
