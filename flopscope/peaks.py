@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+from flopscope import tables
 from flopscope.normalise import Figures, peak_mflops
 from flopscope.summary import GpuRow, Summary
+from flopscope.table_schema import Table
 
 # A thread or device with less than this share of the busiest one's work only set things up.
 _IDLE_SHARE = 0.01
@@ -33,12 +35,17 @@ def of_run(summary: Summary) -> Peak | None:
 
 def of_cpu(summary: Summary) -> Peak | None:
     machine = summary.machine
-    return _peak(summary, machine.table, summary.cpu, _cores(summary), "core", machine.clock_mhz)
+    table = summary.tables.get(machine.table or "")
+    # The software counter needs no table, so its profiles only name the machine's.
+    if table is None and machine.table and machine.table in tables.available():
+        table = tables.load(machine.table)
+    return _peak(table, summary.cpu, _cores(summary), "core", machine.clock_mhz)
 
 
 def of_gpu(summary: Summary, gpu: GpuRow) -> Peak | None:
     clock_mhz = gpu.telemetry.clock_mhz if gpu.telemetry else None
-    return _peak(summary, gpu.table, gpu, gpu.multiprocessors, "multiprocessor", clock_mhz)
+    table = summary.tables.get(gpu.table or "")
+    return _peak(table, gpu, gpu.multiprocessors, "multiprocessor", clock_mhz)
 
 
 def busy_threads(summary: Summary) -> int | None:
@@ -52,22 +59,20 @@ def busy_threads(summary: Summary) -> int | None:
 
 
 def _cores(summary: Summary) -> int | None:
-    """One for each busy thread, but no more than the hosts have."""
-    if not summary.machine.cores:
+    """One for each busy thread, but no more than the ranks were allowed to run on."""
+    each, ranks = summary.machine.cores, max(len(summary.ranks), 1)
+    if not each:
         return None
-    cores = summary.machine.cores * max(len(summary.hosts), 1)
-    return min(cores, busy_threads(summary) or cores)
+    if busy := busy_threads(summary):
+        return min(busy, each * ranks)
+    # Ranks of one host may be pinned apart or share their cores, and a profile does not say which.
+    return each * ranks if each == 1 or ranks <= max(len(summary.hosts), 1) else None
 
 
 def _peak(
-    summary: Summary,
-    table: str | None,
-    figures: Figures,
-    units: int | None,
-    unit: str,
-    clock_mhz: float | None,
+    table: Table | None, figures: Figures, units: int | None, unit: str, clock_mhz: float | None
 ) -> Peak | None:
-    mflops = peak_mflops(summary.tables.get(table or ""), figures, units, clock_mhz)
+    mflops = peak_mflops(table, figures, units, clock_mhz)
     if not mflops or not units or not clock_mhz:
         return None
     many = f"{units:,} {unit}{'s' * (units != 1)}"

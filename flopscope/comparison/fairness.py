@@ -14,7 +14,7 @@ _DOUBTS = {
     "scaled": "its events took turns on the counters, so the count is extrapolated",
     "upper_bound": "the true count may be lower",
     "estimated": "the count rests on assumptions",
-    "partial": "some of its work was not seen, so its count and rates are too low",
+    "partial": "some of its work was not seen, so its count and rates may be too low",
     "unavailable": "only its time can be compared",
 }
 
@@ -84,7 +84,8 @@ def _about_regions(base: Side, side: Side) -> Iterator[str]:
         and not same(before.flops, region.flops)
     ]
     if unlike:
-        yield f"Regions with other work in {side.run.label} than in {base.run.label}: {listed(unlike)}."
+        pair = f"in {side.run.label} than in {base.run.label}"
+        yield f"Regions with other work {pair}: {listed(unlike)}."
 
 
 def _about_run(side: Side) -> Iterator[str]:
@@ -95,7 +96,7 @@ def _about_run(side: Side) -> Iterator[str]:
     if run.quality in _DOUBTS:
         yield (
             f"The quality of {run.label} is {run.quality}: {_DOUBTS[run.quality]}. "
-            "Its report says why."
+            "Its notes say why."
         )
     if not run.seconds:
         yield f"{run.label} has no time, and so no rate. `flopscope import --seconds` gives it one."

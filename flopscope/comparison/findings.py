@@ -39,12 +39,12 @@ def _native_clause(a: Run, b: Run) -> str | None:
 def _work_clause(a: Run, b: Run) -> str:
     if a.flops is None or b.flops is None:
         return "the work cannot be compared"
-    work = "work" if a.quality in _TRUSTED and b.quality in _TRUSTED else "counted work"
+    doubt = "" if a.quality in _TRUSTED and b.quality in _TRUSTED else ", as counted"
     if same(a.flops, b.flops):
-        return f"the {work} is the same"
+        return f"the work is the same{doubt}"
     if not a.flops or not b.flops:
-        return f"{b.label if a.flops else a.label} has no {work}"
-    return f"{b.label} does {factor(b.flops / a.flops)} times the {work}"
+        return f"{b.label if a.flops else a.label} does no work{doubt}"
+    return f"{b.label} does {factor(b.flops / a.flops)} times the work{doubt}"
 
 
 def _speed_clause(a: Run, b: Run) -> str:
@@ -89,7 +89,7 @@ def _native_meaning(summary: Summary) -> str | None:
 
 def _rate_reasons(a: Run, b: Run) -> Iterator[str]:
     if a.flops and b.flops and b.mflops_ratio and not same(a.flops, b.flops):
-        yield f"The normalised rate of {b.label} is {factor(b.mflops_ratio)} times that of {a.label}."
+        yield f"{b.label} has {factor(b.mflops_ratio)} times the normalised rate of {a.label}."
     undisturbed = a.timing == b.timing == "direct"
     if undisturbed and a.joules and b.joules and not same(a.joules, b.joules):
         yield f"{b.label} uses {factor(b.joules / a.joules)} times the GPU energy."
@@ -153,7 +153,7 @@ def _skew(side: Side) -> float | None:
 
 
 def _region_reasons(base: Side, side: Side) -> Iterator[str]:
-    """The deepest region that holds most of the change in time, else the one that holds the most."""
+    """The deepest region with over half of the change in time, else the one with the most."""
     a, b = base.run, side.run
     if not a.seconds or not b.seconds or same(a.seconds, b.seconds):
         return

@@ -27,6 +27,7 @@ class Compared(Figures, kw_only=True):
 
 class Run(Compared, kw_only=True):
     machine: MachineRow
+    backend: str | None
     ranks: int | None
     share_of_peak: float | None
     peak_basis: str | None

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from flopscope import peaks
 from flopscope.comparison.rows import Region, Run, Side
 from flopscope.normalise import Figures, combine
-from flopscope.summary import RegionRow, Summary
+from flopscope.summary import BenchmarkRow, RegionRow, Summary
 
 # Work of unknown kind below this share cannot move a percentage as it is printed.
 _NEGLIGIBLE = 0.0005
@@ -31,6 +31,7 @@ def side_of(label: str, repeats: list[Summary], baseline: Side | None) -> Side:
     run = Run(
         **_compared(label, totals, total, baseline.run if baseline else total),
         machine=typical.machine,
+        backend=typical.cpu.backend,
         ranks=typical.job.size if typical.job else None,
         share_of_peak=ratio(total.mflops, peak.mflops if peak else None),
         peak_basis=peak.basis if peak else None,
@@ -59,19 +60,22 @@ def ratio(part: float | None, whole: float | None) -> float | None:
 def _regions(
     label: str, repeats: list[Summary], baseline: Side | None
 ) -> dict[tuple[str, ...], Region]:
-    found: dict[tuple[str, ...], list[RegionRow]] = defaultdict(list)
+    """The workloads of a bench profile compare as regions do."""
+    found: dict[tuple[str, ...], list[RegionRow | BenchmarkRow]] = defaultdict(list)
     for repeat in repeats:
         for row in repeat.regions:
             found[tuple(row.names)].append(row)
+        for workload in repeat.benchmarks:
+            found[(f"{workload.name} ({workload.device}, size {workload.size})",)].append(workload)
     regions = {}
     for names, rows in found.items():
         median = _median(rows)
         base = baseline.regions.get(names, Figures()) if baseline else median
         regions[names] = Region(
             **_compared(label, rows, median, base),
-            path=rows[0].path,
-            names=rows[0].names,
-            calls=statistics.median_low(row.calls for row in rows),
+            path="/".join(names),
+            names=list(names),
+            calls=statistics.median_low(getattr(row, "calls", 1) for row in rows),
         )
     return regions
 

@@ -33,6 +33,7 @@ def _time_range(run: Compared) -> str:
 _ROWS: dict[str, Callable[[Run], str]] = {
     "CPU": lambda run: run.machine.cpu or text.UNKNOWN,
     "Table": lambda run: run.machine.table or text.UNKNOWN,
+    "Backend": lambda run: run.backend or text.UNKNOWN,
     "Ranks": lambda run: text.count(run.ranks),
     "Native count": lambda run: text.count(run.native_count),
     "FLOPs": lambda run: text.count(run.flops),
@@ -97,7 +98,19 @@ def as_table(comparison: Comparison, style: Style) -> str:
         page.heading("Warnings")
     for warning in comparison.warnings:
         page.paragraph(warning, "- ", YELLOW)
+    _notes(page, runs)
     return str(page)
+
+
+def _notes(page: Page, runs: Sequence[Run]) -> None:
+    labels: dict[str, list[str]] = {}
+    for run in runs:
+        for note in run.notes:
+            labels.setdefault(note, []).append(run.label)
+    if labels:
+        page.heading("Notes")
+    for note, about in labels.items():
+        page.paragraph(note if len(about) == len(runs) else f"{', '.join(about)}: {note}", "- ")
 
 
 def _runs_table(page: Page, runs: Sequence[Run], rows: dict[str, list[str]], style: Style) -> None:
@@ -109,12 +122,15 @@ def _runs_table(page: Page, runs: Sequence[Run], rows: dict[str, list[str]], sty
     # The blank keeps a label that starts with < from being read as the mark of a text column.
     page.table(
         ["<", *(f" {fitted(run.label)}" for run in runs)],
-        [[name, *(map(fitted, cells) if name == "CPU" else cells)] for name, cells in rows.items()],
+        [
+            [name, *(map(fitted, cells) if name in ("CPU", "Table", "Backend") else cells)]
+            for name, cells in rows.items()
+        ],
     )
 
 
 def _regions_table(page: Page, regions: Sequence[Region]) -> None:
-    page.heading("Regions")
+    page.heading("Regions (rates in MFLOPS)")
     paths = list(dict.fromkeys(tuple(region.names) for region in regions))
     shown = set(paths[:_TERMINAL_REGIONS])
     rows = []
@@ -133,6 +149,6 @@ def _regions_table(page: Page, regions: Sequence[Region]) -> None:
             ]
         )
         previous = region.names
-    page.table(["<Region", "<Run", "FLOPs", "Time", "Native", "MFLOPS", "Speed-up"], rows)
+    page.table(["<Region", "<Run", "FLOPs", "Time", "Native", "Normalised", "Speed-up"], rows)
     if len(paths) > len(shown):
         page.paragraph(f"{len(paths) - len(shown):,} more: see --format csv.")

@@ -1,6 +1,7 @@
 """A report or a comparison as one page, which needs no other file and no network."""
 
 import base64
+import functools
 import hashlib
 from importlib.metadata import version
 from typing import Any
@@ -19,8 +20,8 @@ from flopscope.summary import Summary
 MOST_ROWS = 1000
 
 _QUALITIES = {
-    "exact": "every instruction was counted",
-    "measured": "counted by the hardware",
+    "exact": "to the last FLOP",
+    "measured": "by the hardware",
     "scaled": "extrapolated from part of the time",
     "upper_bound": "the true count may be lower",
     "estimated": "rests on assumptions",
@@ -61,7 +62,8 @@ def render_comparison(comparison: Comparison) -> str:
     )
 
 
-def _page(template: str, **values: Any) -> str:
+@functools.cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("flopscope.reports"),
         autoescape=True,
@@ -72,6 +74,11 @@ def _page(template: str, **values: Any) -> str:
     )
     environment.globals |= {"text": text, "most_rows": MOST_ROWS}
     environment.filters |= {"svg": _svg, "times": compare.times, "share": compare.share}
+    return environment
+
+
+def _page(template: str, **values: Any) -> str:
+    environment = _environment()
     script = environment.get_template("page.js").render()
     return environment.get_template(template).render(
         palette=PALETTE,

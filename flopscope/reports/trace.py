@@ -1,5 +1,6 @@
 """The timeline and regions in the Trace Event JSON format, which Perfetto opens."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -13,11 +14,11 @@ from flopscope.summary import Interval, RegionRow, Span, Summary
 Event = dict[str, Any]
 
 _TELEMETRY = {
-    "load_percent": "load (%)",
-    "clock_mhz": "clock (MHz)",
-    "temperature_c": "temperature (C)",
-    "memory_bytes": "memory (bytes)",
-    "watts": "power (W)",
+    "load_percent": "load %",
+    "clock_mhz": "clock MHz",
+    "temperature_c": "temperature C",
+    "memory_bytes": "memory bytes",
+    "watts": "power W",
 }
 
 
@@ -27,7 +28,9 @@ def render(summary: Summary) -> str:
     events = list(_run(next(ids), summary))
     for rank in summary.ranks:
         group = next(ids)
-        events += _group(group, f"rank {rank.rank}" + (f" on {rank.host}" if rank.host else ""))
+        events.append(
+            _group(group, f"rank {rank.rank}" + (f" on {rank.host}" if rank.host else ""))
+        )
         events += _counters(group, rank.timeline)
     passes: dict[tuple[int | None, int | None], list[tuple[RegionRow, Span]]] = defaultdict(list)
     for region in summary.regions:
@@ -36,7 +39,7 @@ def render(summary: Summary) -> str:
     for (rank_number, pid), spans in passes.items():
         group = next(ids)
         owner = [f"{k} {v}" for k, v in (("rank", rank_number), ("pid", pid)) if v is not None]
-        events += _group(group, ", ".join(["regions", *owner]))
+        events.append(_group(group, ", ".join(["regions", *owner])))
         events += _regions(group, spans, ids)
     return msgspec.json.encode({"traceEvents": events, "displayTimeUnit": "ms"}).decode() + "\n"
 
@@ -44,25 +47,26 @@ def render(summary: Summary) -> str:
 def _run(group: int, summary: Summary) -> Iterator[Event]:
     name = summary.label or text.command(summary.command) or "run"
     total = summary.total
-    yield from _group(group, name)
+    yield _group(group, name)
     if summary.counted_seconds is not None:
-        figures = {"flops": total.flops, "mflops": total.mflops}
-        figures_of = {"quality": total.quality, "timing": total.timing}
-        yield _slice(group, group, name, 0, summary.counted_seconds, figures | figures_of)
+        figures = {key: getattr(total, key) for key in ("flops", "mflops", "quality", "timing")}
+        yield _slice(group, group, name, 0, summary.counted_seconds, figures)
     yield from _counters(group, summary.timeline)
 
 
-def _group(group: int, name: str) -> Iterator[Event]:
-    yield {"ph": "M", "pid": group, "name": "process_name", "args": {"name": name}}
-    yield {"ph": "M", "pid": group, "name": "process_sort_index", "args": {"sort_index": group}}
+def _group(group: int, name: str) -> Event:
+    """Perfetto prints the group's number after its name, which the brackets keep apart."""
+    return {"ph": "M", "pid": group, "name": "process_name", "args": {"name": f"[{name}]"}}
 
 
 def _counters(group: int, timeline: Sequence[Interval]) -> Iterator[Event]:
-    """A counter holds its value until the next, so each rate is stamped with its interval's start."""
+    """A counter holds its value until the next, so a rate is stamped at its interval's start."""
 
     def counter(name: str, seconds: float, value: float) -> Event:
+        # Perfetto names the track after the event and its argument.
+        name, _, unit = name.rpartition(" ")
         stamp = _microseconds(seconds)
-        return {"ph": "C", "pid": group, "name": name, "ts": stamp, "args": {"value": value}}
+        return {"ph": "C", "pid": group, "name": name, "ts": stamp, "args": {unit: value}}
 
     for name, field in (("normalised MFLOPS", "mflops"), ("native MFLOPS", "native_mflops")):
         known = [interval for interval in timeline if getattr(interval, field) is not None]
@@ -89,15 +93,17 @@ def _regions(
         for region, span in spans
         if span.first_entered is not None and span.last_left is not None
     ]
-    busy_until: dict[int, dict[int, float]] = defaultdict(dict)
+    # For each depth, a heap of its tracks by the time at which they come free.
+    by_depth: dict[int, list[tuple[float, int]]] = defaultdict(list)
     for depth, start, end, region, span in sorted(placed, key=lambda place: place[:2]):
-        tracks = busy_until[depth]
-        track = next((track for track, until in tracks.items() if until <= start), None)
-        if track is None:
+        tracks = by_depth[depth]
+        if tracks and tracks[0][0] <= start:
+            _, track = heapq.heappop(tracks)
+        else:
             track = next(ids)
-            name = {"name": f"depth {depth}"}
+            name = {"name": f"[depth {depth}]"}
             yield {"ph": "M", "pid": group, "tid": track, "name": "thread_name", "args": name}
-        tracks[track] = end
+        heapq.heappush(tracks, (end, track))
         details = {
             "calls": span.calls,
             "seconds": span.seconds,

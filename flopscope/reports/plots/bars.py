@@ -1,6 +1,7 @@
 """Bar charts: native against normalised, the splits, times, and ranks."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any, get_args
 
 from matplotlib.axes import Axes
@@ -22,6 +23,9 @@ from flopscope.reports.plots.canvas import (
 )
 from flopscope.summary import RankRow
 from flopscope.table_schema import Operation, Precision, Width
+
+# A title, a value for each run, and how to write a value.
+_Panel = tuple[str, Sequence[float | None], Callable[[float | None], str]]
 
 _SPLITS = {
     "Precision": ("by_precision", get_args(Precision)),
@@ -56,11 +60,11 @@ def runs_native_and_normalised(runs: Sequence[Run]) -> Plot | None:
         return None
     labels = [run.label for run in runs]
     colours = [series_colour(position) for position in range(len(runs))]
-    panels = [
+    panels: list[_Panel] = [
         ("Native count", [run.native_count for run in runs], text.count),
         ("Normalised count (FLOPs)", [run.flops for run in runs], text.count),
     ]
-    rates = [
+    rates: list[_Panel] = [
         ("Native MFLOPS", [run.native_mflops for run in runs], text.number),
         ("Normalised MFLOPS", [run.mflops for run in runs], text.number),
     ]
@@ -124,23 +128,25 @@ def times(runs: Sequence[Run], regions: Sequence[Region]) -> Plot | None:
     longest = sorted(by_path.values(), key=lambda rows: -max(row.seconds or 0 for row in rows))
     groups: list[tuple[str, Sequence[Compared]]] = [("whole run", runs)]
     groups += [(rows[0].path, rows) for rows in longest[:_MOST_REGIONS]]
-    step = len(runs) + 0.7
+    # Where each group's first bar lies, and then where the last group ends.
+    tops = list(accumulate((len(rows) + 0.7 for _, rows in groups), initial=0.0))
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        for number, (_, rows) in enumerate(groups):
-            for row in rows:
-                _time_bar(axes, number * step + position[row.label], position[row.label], row)
-        middles = [number * step + (len(runs) - 1) / 2 for number in range(len(groups))]
+        middles = []
+        for top, (_, rows) in zip(tops, groups, strict=False):
+            middles.append(top + (len(rows) - 1) / 2)
+            for number, row in enumerate(rows):
+                _time_bar(axes, top + number, position[row.label], row)
         axes.set_yticks(middles, [short(name) for name, _ in groups])
         most = max(row.max_seconds or 0 for _, rows in groups for row in rows)
-        axes.set(xlim=(0, most * 1.12), ylim=(len(groups) * step - 1, -0.7))
+        axes.set(xlim=(0, most * 1.12), ylim=(tops[-1] - 1, -0.7))
         _bare(axes)
         handles = [Patch(facecolor=series_colour(index)) for index in range(len(runs))]
         labels = [short(run.label) for run in runs]
         figure.legend(handles, labels, loc="outside upper right", ncols=min(len(runs), 5))
 
-    return Plot("time", "Time", FULL_WIDTH, 0.45 + 0.19 * step * len(groups), draw)
+    return Plot("time", "Time", FULL_WIDTH, 0.45 + 0.19 * tops[-1], draw)
 
 
 def rank_balance(ranks: Sequence[RankRow]) -> Plot | None:
@@ -157,14 +163,18 @@ def rank_balance(ranks: Sequence[RankRow]) -> Plot | None:
 
 
 def _by_rank(axes: Axes, title: str, values: dict[int, float | None], colour: str) -> None:
-    known = {rank: value for rank, value in values.items() if value is not None}
+    known = {rank: float(value) for rank, value in values.items() if value is not None}
     if len(known) > _MOST_RANK_BARS:
         axes.plot(list(known), list(known.values()), color=colour, lw=1, drawstyle="steps-mid")
     else:
         axes.bar(list(known), list(known.values()), color=colour, width=0.75)
     if known:
         axes.axhline(sum(known.values()) / len(known), color=COLOUR["ink"], lw=0.9, ls="--")
-    axes.set(title=f"{title}, and their mean (dashed)", xlabel="rank", ylim=(0, None))
+    axes.set(
+        title=f"{title}, and their mean (dashed)",
+        xlabel="rank",
+        ylim=(0, max(known.values(), default=0) * 1.1 or 1),
+    )
     axes.set_xlim(min(values) - 0.6, max(values) + 0.6)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(axis="y")
@@ -210,8 +220,8 @@ def _stacks(axes: Axes, each: Sequence[dict[str, int]], keys: Sequence[str]) -> 
         for key, flops in split.items():
             share = flops / sum(split.values())
             axes.barh(place, share, 0.8, left, color=_key_colour(key, keys), lw=0)
-            if share > 0.14 and len(each) > 1:
-                words = text.percent(share, 1)
+            if share > 0.2 and len(each) > 1:
+                words = f"{_key(key) if share > 0.4 else ''} {text.percent(share, 1)}".strip()
                 axes.text(left + share / 2, place, words, c=COLOUR["paper"], size=8, **_CENTRED)
             left += share
     axes.set(xlim=(0, 1), ylim=(len(each) - 0.5, -0.5))

@@ -5,7 +5,7 @@ import math
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from flopscope.reports import text
 from flopscope.reports.plots.canvas import COLOUR, FULL_WIDTH, Plot, series_colour, short
@@ -43,16 +43,25 @@ def plot(roofline: Roofline, name: str) -> Plot | None:
             entries.append((line, f"{short(slope.name)}: {text.number(slope.height / 1e3)} GB/s"))
         axes.set(xlim=(left, right), ylim=(min(heights) / 3, max(heights) * 3))
         for axis in (axes.xaxis, axes.yaxis):
+            low, high = axis.get_view_interval()
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 1000 else (1,)))
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))
-            axis.set_minor_formatter(NullFormatter())
+            axis.set_minor_locator(NullLocator())
         axes.grid()
         handles, labels = zip(*entries, strict=True)
-        axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1.02, 1), handlelength=2)
+        axes.legend(
+            handles,
+            labels,
+            loc="upper left",
+            bbox_to_anchor=(1.02, 1),
+            handlelength=2,
+            labelspacing=0.7,
+        )
 
     entries = len(roofline.points) + len(roofline.compute) + len(roofline.bandwidth)
     title = f"Roofline: {roofline.device}"
     return Plot(
-        name, title, FULL_WIDTH, max(3.2, 0.9 + 0.2 * entries), draw, " ".join(roofline.about)
+        name, title, FULL_WIDTH, max(3.2, 0.9 + 0.23 * entries), draw, " ".join(roofline.about)
     )
 
 
@@ -67,7 +76,9 @@ def _point(axes: Axes, point: Point, number: int) -> tuple[Artist, str]:
     if not point.flops_per_byte:
         return axes.axhline(point.mflops, color=colour, lw=1.5, ls=(0, (1, 1.5))), label
     marker = _MARKERS[number % len(_MARKERS)]
+    # The first is larger, since the outermost region usually lies on it.
+    size = 7 if number else 13
     (dot,) = axes.plot(
-        point.flops_per_byte, point.mflops, marker, c=colour, ms=8, mec=COLOUR["paper"], zorder=3
+        point.flops_per_byte, point.mflops, marker, c=colour, ms=size, mec=COLOUR["paper"], zorder=3
     )
     return dot, label

@@ -114,11 +114,13 @@ def _steps(
     heights = [math.nan if value is None else value for value in values]
     if shaded:
         axes.stairs(heights, edges, color=COLOUR[colour], fill=True, alpha=0.13, lw=0)
-    return axes.stairs(heights, edges, color=COLOUR[colour], baseline=None, lw=1.4)
+    return axes.stairs(
+        heights, edges, color=COLOUR[colour], baseline=None, lw=1.4, zorder=2 + shaded
+    )
 
 
 def _finish(axes: Axes, end: float, unit: str, lines: list[Artist], labels: list[str]) -> None:
-    axes.set(xlabel="seconds", title=unit, xlim=(0, end), ylim=(0, None))
+    axes.set(xlabel="seconds", title=unit, xlim=(0, end), ylim=(0, axes.dataLim.ymax * 1.08 or 1))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))
     axes.grid(axis="y")
     axes.legend(lines, labels, loc="lower right", bbox_to_anchor=(1, 1), ncols=5)
