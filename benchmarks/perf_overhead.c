@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { LENGTH = 1000, PASSES = 1000000, SWITCHES = 20000, BIRTHS = 3000 };
+enum { LENGTH = 1000, PASSES = 500000, SWITCHES = 5000, BIRTHS = 1000 };
 
 static int there[2], back[2];
 

@@ -7,6 +7,7 @@ events, but cost no writes to the counters' registers. Usage: perf_overhead.py [
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -45,6 +46,17 @@ def own_seconds(command: list[object]) -> float:
     return float(done.stdout)
 
 
+def share_of_a_core(run: list[object]) -> float:
+    """flopscope's own CPU time in mid-run, which a program that fills every core would lose."""
+    with subprocess.Popen([*map(str, run), "-q", "sleep", "9"]) as process:
+        # What clock_getcpuclockid(3) gives.
+        clock = ~process.pid << 3 | 2
+        time.sleep(3)
+        before = time.clock_gettime(clock)
+        time.sleep(5)
+        return (time.clock_gettime(clock) - before) / 5
+
+
 def main(folder: Path, rounds: int) -> None:
     program = folder / "workloads"
     source = Path(__file__).with_suffix(".c")
@@ -57,6 +69,9 @@ def main(folder: Path, rounds: int) -> None:
         alone, *others = interleaved(variants, rounds).values()
         rows.append([title, f"{alone:.3f}", *(f"{seconds / alone:.3f}" for seconds in others)])
     print_table(["Workload", "Alone, s", "Alone again", "perf", "perf, `--interval 0.1`"], rows)
+
+    plain, timeline = (share_of_a_core(ways[way]) for way in ("perf", "timeline"))
+    print(f"\nflopscope's own share of one core: {plain:.2%}, or {timeline:.2%} with the timeline")
 
     commands = {"python": [sys.executable, "-c", "pass"], "run": [*run, "true"]}
     starts = {name: partial(wall_seconds, command) for name, command in commands.items()}
