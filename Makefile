@@ -5,13 +5,17 @@ C_SOURCES := $(shell find flopscope tests examples benchmarks -path flopscope/li
 	\( -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' \) -print)
 INSTALL := $(BIN)/pip install --quiet --config-settings=cmake.define.FLOPSCOPE_WERROR=ON --editable
 
-.PHONY: demo test test-long lint format clean
+.PHONY: demo test test-gpu test-long lint format clean
 
 demo: .venv/installed
+	mkdir -p build
 	$(BIN)/flopscope run -o build/demo.json --backend software $(BIN)/python examples/solve.py
 
 test: lint
 	$(BIN)/pytest --numprocesses=2 -m 'not long'
+
+test-gpu: .venv/installed-dev
+	$(BIN)/pytest tests/gpu
 
 test-long: .venv/installed-dev
 	$(BIN)/pytest -m long
@@ -34,10 +38,10 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/pip
 	$(INSTALL) .
-	mkdir -p build
+	$(BIN)/python -m compileall -q flopscope
 	touch $@
 
 .venv/installed-dev: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/pip
 	$(INSTALL) '.[dev]'
-	mkdir -p build
+	$(BIN)/python -m compileall -q flopscope
 	touch $@ .venv/installed

@@ -1,12 +1,18 @@
 """The stored record of one measurement: raw counts, and what is needed to give them meaning."""
 
-from typing import Literal
+import os
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from flopscope.table_schema import Operation, Precision, Quality, Table, Width
 
+if TYPE_CHECKING:
+    import pandas
+
 FORMAT = 1
+MAX_RANKS = 1 << 24
+MAX_NESTING = 256
 
 Timing = Literal["direct", "instrumented", "retimed"]
 
@@ -75,8 +81,8 @@ class Job(Record, kw_only=True):
     """This profile's place in a parallel job."""
 
     id: str | None = None
-    rank: int
-    size: int | None = None
+    rank: Annotated[int, Meta(ge=0, lt=MAX_RANKS)]
+    size: Annotated[int, Meta(gt=0, le=MAX_RANKS)] | None = None
 
 
 class Thread(Record, kw_only=True):
@@ -91,6 +97,7 @@ class Process(Record, kw_only=True):
 
     pid: int | None
     name: str | None = None
+    rank: int | None = None
     counts: Counts
     threads: list[Thread] = []
 
@@ -108,7 +115,7 @@ class Function(Record, kw_only=True):
 class Region(Record, kw_only=True):
     """Every pass through one region of one process. Counts include the region's children."""
 
-    path: list[str]
+    path: Annotated[list[str], Meta(min_length=1, max_length=MAX_NESTING)]
     pid: int | None = None
     scope: Literal["process", "thread"] = "process"
     calls: int
@@ -120,8 +127,11 @@ class Region(Record, kw_only=True):
     first_entered: float | None = None
     last_left: float | None = None
     counts: Counts
+    # Set where children were open at the same time, so that total minus children would be wrong.
+    self_counts: Counts | None = None
     # By `Gpu.index`.
     gpu_counts: dict[int, Counts] = {}
+    # The sum over all calls.
     expected_flops: float | None = None
     # Set where this region is worse off than its source.
     quality: Quality | None = None
@@ -199,3 +209,25 @@ class Profile(Record, kw_only=True):
     gpus: list[Gpu] = []
     timeline: list[Sample] = []
     benchmarks: list[Benchmark] = []
+
+    # These import late: everything that they call depends on this module.
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        from flopscope import profile_file
+
+        profile_file.save(self, path)
+
+    def to_pandas(self, what: str = "regions") -> "pandas.DataFrame":
+        """One of "regions", "functions", "threads", "events", "timeline" and "gpus"."""
+        from flopscope.reports.frames import to_pandas
+
+        return to_pandas(self, what)
+
+    def __str__(self) -> str:
+        from flopscope.reports.terminal import render
+        from flopscope.summary import summarise
+
+        return render(summarise([self]))
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return {"text/plain": str(self)}
