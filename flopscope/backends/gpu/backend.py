@@ -42,8 +42,8 @@ class GpuBackend(Backend):
         self._estimators: dict[str, tuple[Estimator, Table] | None] = {}
         self._counted: dict[str, History] = defaultdict(History)
         self._estimated: dict[str, History] = defaultdict(History)
-        # When the run's clock started, by the monotonic one.
-        self._origin = math.inf
+        # When the run's clock started and stopped, by the monotonic one.
+        self._origin = self._end = math.inf
         self._ended = False
         self._lock = threading.Lock()
         self._stopping = threading.Event()
@@ -65,6 +65,7 @@ class GpuBackend(Backend):
             sample.gpu_counts.update(self._counts_at(math.inf))
 
     def stop(self) -> None:
+        self._end = time.monotonic()
         self._halt()
         with self._lock:
             self._ended = True
@@ -161,9 +162,12 @@ class GpuBackend(Backend):
         counts = {}
         for uuid, use in self._usages.items():
             history = (self._estimated if self._estimate(uuid) else self._counted)[uuid]
-            counts[use.index] = history.at(moment)
             if self._whole_card:
-                counts[use.index] = subtract_counts(counts[use.index], history.at(self._origin))
+                # The card was sampled for a little longer than the clock ran, at both ends.
+                first, last = history.at(self._origin), history.at(min(moment, self._end))
+                counts[use.index] = subtract_counts(last, first)
+            else:
+                counts[use.index] = history.at(moment)
         return counts
 
     def _record(self, uuid: str, use: usage.Usage, profile: Profile) -> Gpu:

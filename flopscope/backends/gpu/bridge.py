@@ -1,7 +1,9 @@
 """The bridge, loaded into this process (native/cupti/bridge.c, probe.c and sampler.c)."""
 
 import ctypes
+from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_void_p
+from typing import Any
 
 from flopscope.backends.gpu import report
 from flopscope.backends.gpu.plan import BRIDGE
@@ -36,5 +38,5 @@ class Bridge:
         finally:
             self._free_report(text)
 
-    def _function(self, name: str, result: type | None, *arguments: type) -> "ctypes._CFuncPtr":
+    def _function(self, name: str, result: type | None, *arguments: type) -> Callable[..., Any]:
         return ctypes.CFUNCTYPE(result, *arguments)((f"flopscope_gpu_{name}", self._library))

@@ -64,6 +64,9 @@ _BY_WORD = {
         "a process ended, or was let go, before its last few seconds of work were saved",
         "let it finish its kernels and exit normally",
     ),
+    "launched_at_exit": Cause(
+        "kernels were launched while the process was exiting", "launch them before main returns"
+    ),
     "lost": Cause("CUPTI lost some counts", "run it again"),
     "no_memory": Cause("memory ran out", "leave the program a little more"),
     "too_many": Cause("the program has over 128 CUDA contexts", "count fewer at a time"),

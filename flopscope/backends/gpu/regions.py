@@ -36,7 +36,7 @@ class RegionHook:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
         # The address of native/cupti/api.h's struct, for the markers.
-        self.api: int = bridge.api
+        self.api = bridge.api
 
     def enter(self, _region: None = None) -> RegionPass:
         """Call before reading the clock. At the end: `wait`, the clock, the pass's `leave`."""

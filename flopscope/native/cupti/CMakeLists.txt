@@ -15,8 +15,8 @@ endif()
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/empty/string" "")
 
 add_library(flopscope_cupti MODULE
-  bridge.c callbacks.c cards.c handover.c interpose.c ledger.c libraries.c metrics.c plan.c
-  probe.c range.c report.c sampler.c saver.c session.c)
+  bridge.c callbacks.c cards.c counting.c gate.c handover.c interpose.c ledger.c libraries.c
+  metrics.c plan.c probe.c range.c report.c sampler.c saver.c session.c)
 target_compile_definitions(flopscope_cupti PRIVATE _GNU_SOURCE)
 target_include_directories(flopscope_cupti SYSTEM PRIVATE
   "${headers}" "${CMAKE_CURRENT_BINARY_DIR}/empty")

@@ -26,37 +26,41 @@ static void give_up(struct problem problem) {
 static void yield_to_profiler(void) {
     if (!is_subscribed())
         return;
-    sessions_close(true);
-    unsubscribe();
     give_up(PROBLEM("yielded"));
+    sessions_close();
+    unsubscribe();
     cards_note_active(ledger.problem);
 }
+
+/* The program's CUPTI, which may be another than the bridge's if it was loaded later. */
+static __typeof__(cuptiSubscribe) *their_subscribe;
+static __typeof__(cuptiSubscribe_v2) *their_subscribe_v2;
+static __typeof__(_exit) *their_exit;
 
 static CUptiResult on_subscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback,
                                 void *data) {
     yield_to_profiler();
-    return cupti.cuptiSubscribe(handle, callback, data);
+    return their_subscribe(handle, callback, data);
 }
 
 static CUptiResult on_subscribe_v2(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback,
                                    void *data, CUpti_SubscriberParams *params) {
     yield_to_profiler();
-    __typeof__(cuptiSubscribe_v2) *real = dlsym(cupti.handle, "cuptiSubscribe_v2");
-    return real ? real(handle, callback, data, params) : CUPTI_ERROR_NOT_SUPPORTED;
+    return their_subscribe_v2(handle, callback, data, params);
 }
 
 /* Python's multiprocessing ends its forked workers this way, without exit handlers. */
 static void on_immediate_exit(int status) {
     if (ledger.unsaved)
         saver_finish();
-    _exit(status);
+    their_exit(status);
 }
 
 static void watch_imports(void) {
     static const struct replacement replacements[] = {
-        {"cuptiSubscribe", (void (*)(void))on_subscribe},
-        {"cuptiSubscribe_v2", (void (*)(void))on_subscribe_v2},
-        {"_exit", (void (*)(void))on_immediate_exit},
+        {"cuptiSubscribe", (void (*)(void))on_subscribe, (void **)&their_subscribe},
+        {"cuptiSubscribe_v2", (void (*)(void))on_subscribe_v2, (void **)&their_subscribe_v2},
+        {"_exit", (void (*)(void))on_immediate_exit, (void **)&their_exit},
     };
     static atomic_flag watching = ATOMIC_FLAG_INIT;
     if (is_subscribed() && !atomic_flag_test_and_set(&watching)) {

@@ -1,6 +1,6 @@
 #include "callbacks.h"
 
-#include "plan.h"
+#include "gate.h"
 #include "session.h"
 
 #include <cupti_driver_cbid.h>
@@ -108,12 +108,12 @@ static void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_Callbac
                         const void *details) {
     (void)unused;
     if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
-        if (!session_busy())
+        if (!has_claim())
             session_destroy(((const CUpti_ResourceData *)details)->context);
         return;
     }
     const CUpti_CallbackData *data = details;
-    if (data->callbackSite == CUPTI_API_ENTER && !current.active && !session_busy()) {
+    if (data->callbackSite == CUPTI_API_ENTER && !current.active && !has_claim()) {
         current = (__typeof__(current)){.active = true, .id = data->correlationId};
         on_entry(entry_points[id], data);
     } else if (data->callbackSite == CUPTI_API_EXIT && current.active &&

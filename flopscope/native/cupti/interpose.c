@@ -20,7 +20,7 @@ struct slot {
     char *library;
     Elf64_Addr base;
     void (**address)(void);
-    void (*function)(void);
+    const struct replacement *replacement;
     bool read_only;
 };
 
@@ -67,14 +67,15 @@ static void search_table(struct search *search, const struct object *object, Elf
     for (size_t i = first; i < count; i++) {
         const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
         uint32_t type = ELF64_R_TYPE(relocations[i].r_info);
-        if ((type != JUMP_SLOT && type != GLOB_DAT) || symbol->st_shndx != SHN_UNDEF)
+        /* A symbol with a value is defined here, or its stub stands for the function itself. */
+        if ((type != JUMP_SLOT && type != GLOB_DAT) || symbol->st_value)
             continue;
         uintptr_t address = object->info->dlpi_addr + relocations[i].r_offset;
         for (size_t j = 0; j < search->replacement_count && search->count < MAX_SLOTS; j++)
             if (!strcmp(strings + symbol->st_name, search->replacements[j].name))
                 search->slots[search->count++] = (struct slot){
                     strdup(object->info->dlpi_name), object->info->dlpi_addr,
-                    (void (**)(void))address, search->replacements[j].function,
+                    (void (**)(void))address, &search->replacements[j],
                     address >= object->protected_start && address < object->protected_end};
     }
 }
@@ -95,8 +96,7 @@ static int search_object(struct dl_phdr_info *info, size_t size, void *data) {
             object.protected_end = page_of(start + header->p_memsz);
         }
     }
-    /* The bridge's own imports must reach the real functions. */
-    if (object.dynamic && object.dynamic != _DYNAMIC) {
+    if (object.dynamic) {
         search_table(search, &object, DT_JMPREL, DT_PLTRELSZ, 0);
         search_table(search, &object, DT_RELA, DT_RELASZ, value_of(&object, DT_RELACOUNT));
     }
@@ -111,9 +111,12 @@ static void patch(const struct slot *slot) {
     struct link_map *map;
     dlinfo(handle, RTLD_DI_LINKMAP, &map);
     void *page = (void *)page_of((uintptr_t)slot->address);
-    if (map->l_addr == slot->base && *slot->address != slot->function &&
+    const struct replacement *replacement = slot->replacement;
+    void *original = dlsym(RTLD_DEFAULT, replacement->name) ?: dlsym(handle, replacement->name);
+    if (original && map->l_addr == slot->base && *slot->address != replacement->function &&
         !(slot->read_only && mprotect(page, 1, PROT_READ | PROT_WRITE))) {
-        *slot->address = slot->function;
+        *replacement->original = original;
+        *slot->address = replacement->function;
         if (slot->read_only)
             mprotect(page, 1, PROT_READ);
     }

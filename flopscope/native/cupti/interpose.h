@@ -8,6 +8,8 @@
 struct replacement {
     const char *name;
     void (*function)(void);
+    /* Gets the function that is replaced, before the first call can come. */
+    void **original;
 };
 
 /* Costs next to nothing unless a library has been loaded since the last call. One at a time. */

@@ -23,7 +23,7 @@ enum { MAX_BACKOFF = 8 };
 /* The process that has the thread. Its forked children do not. */
 static pid_t owner;
 static sem_t finish_wanted;
-static atomic_uint finishes;
+static atomic_bool finished;
 static void (*tick)(void);
 
 static bool wait_for_finish(void) {
@@ -33,17 +33,16 @@ static bool wait_for_finish(void) {
     return !sem_timedwait(&finish_wanted, &time);
 }
 
+static bool run_goes_on(void) {
+    return !access(plan.folder, F_OK) || errno != ENOENT;
+}
+
 static void *run(void *unused) {
     mute();
     int64_t unsaved_since = now();
     /* After a save that a launch cut short, the next waits twice as long, a quarter as often. */
     unsigned backoff = 0;
-    while (!access(plan.folder, F_OK) || errno != ENOENT) {
-        if (wait_for_finish()) {
-            sessions_close(false);
-            finishes++;
-            continue;
-        }
+    while (!wait_for_finish() && run_goes_on()) {
         tick();
         sessions_answer(PATIENCE);
         if (ledger.unsaved && now() - unsaved_since < SAVE_PERIOD << 2 * backoff)
@@ -52,9 +51,8 @@ static void *run(void *unused) {
             backoff = sessions_save(PATIENCE << backoff) ? 0 : backoff + (backoff < MAX_BACKOFF);
         unsaved_since = now();
     }
-    /* The run is over, and this process has outlived it. */
-    owner = 0;
-    sessions_close(true);
+    sessions_close();
+    finished = true;
     return unused;
 }
 
@@ -79,9 +77,8 @@ void saver_start(void (*on_tick)(void)) {
 void saver_finish(void) {
     if (owner != getpid())
         return;
-    unsigned before = finishes;
     sem_post(&finish_wanted);
-    for (int64_t deadline = now() + EXIT_PATIENCE; finishes == before && now() < deadline;)
+    for (int64_t deadline = now() + EXIT_PATIENCE; !finished && now() < deadline;)
         pause_for(MILLISECOND);
 }
 

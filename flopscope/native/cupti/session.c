@@ -1,136 +1,18 @@
 #include "session.h"
 
+#include "counting.h"
+#include "gate.h"
 #include "handover.h"
-#include "ledger.h"
-#include "mute.h"
-#include "range.h"
 #include "report.h"
-#include "saver.h"
 
-enum {
-    MAX_SESSIONS = 128,
-    /* Ranges between two collections, which take 27 ms. Each takes 1.1 MB on the card. */
-    MANY_RANGES = 64,
-    FEW_RANGES = 8,
-    HANDOVER_TRIES = 30,
-};
-#define HANDOVER_PAUSE (50 * MILLISECOND)
-
-struct session {
-    /* Null in a free slot. */
-    CUcontext context;
-    struct card *card;
-
-    /* The gate, under the lock. Launches pass together; a claim excludes them and other claims. */
-    unsigned launching;
-    bool claimed;
-    /* While the saver waits for the context to fall idle: when launches stop waiting for it. */
-    int64_t draining_until;
-    bool drain_interrupted;
-    unsigned captures;
-    bool launched_lately;
-
-    /* Changed under a claim, but for `launched` and its range's owners, which a launch sets. */
-    struct range_profiler profiler;
-    bool failed;
-    bool gave_way;
-    /* Whether the open range has work, and the owners of each range since the last collection. */
-    bool launched;
-    size_t finished;
-    struct owners owners[MANY_RANGES];
-};
+enum { MAX_SESSIONS = 128 };
 
 static struct session sessions[MAX_SESSIONS];
 static atomic_size_t slots_used;
-static bool closed_for_good;
-static _Thread_local bool busy;
-static _Thread_local const struct flopscope_counter *muted;
+static atomic_bool closed;
 
 #define EACH(session)                                                                              \
     for (struct session *session = sessions; session < sessions + slots_used; session++)
-
-bool session_busy(void) {
-    return busy;
-}
-
-/* The gate. */
-
-static void step_in(CUcontext context) {
-    busy = true;
-    muted = mute();
-    driver.cuCtxPushCurrent(context);
-}
-
-static void step_out(void) {
-    CUcontext context;
-    driver.cuCtxPopCurrent(&context);
-    unmute(muted);
-    busy = false;
-}
-
-/* Called with the lock held, and gives it up. False if the context has been destroyed. */
-static bool claim(struct session *session) {
-    while (session->claimed || session->draining_until)
-        await();
-    CUcontext context = session->context;
-    session->claimed = context != NULL;
-    while (session->launching)
-        await();
-    unlock();
-    if (context)
-        step_in(context);
-    return context != NULL;
-}
-
-static void release(struct session *session) {
-    step_out();
-    lock();
-    session->claimed = false;
-    wake();
-    unlock();
-}
-
-/* With the lock held. A kernel may be waiting for the very launch that the saver holds up. */
-static void wait_at_gate(struct session *session) {
-    while (session->claimed || now() < session->draining_until) {
-        if (session->claimed) {
-            await();
-        } else {
-            unlock();
-            pause_for(MILLISECOND / 5);
-            lock();
-        }
-    }
-    session->drain_interrupted = true;
-}
-
-/* With the lock held. Claims the session once its context is idle, unless a launch cannot wait. */
-static bool claim_when_idle(struct session *session, int64_t patience) {
-    while (session->claimed)
-        await();
-    CUcontext context = session->captures ? NULL : session->context;
-    if (!context) {
-        unlock();
-        return false;
-    }
-    session->draining_until = now() + patience;
-    session->drain_interrupted = false;
-    while (session->launching)
-        await();
-    bool idle = !session->drain_interrupted;
-    unlock();
-    step_in(context);
-    if (idle)
-        driver.cuCtxSynchronize();
-    lock();
-    session->draining_until = 0;
-    session->claimed = idle = !session->drain_interrupted;
-    wake();
-    unlock();
-    if (!idle)
-        step_out();
-    return idle;
-}
 
 static struct session *find(CUcontext context) {
     EACH(session) {
@@ -143,8 +25,8 @@ static struct session *find(CUcontext context) {
 /* Returns with the lock held. Without a launcher, nothing is counted until a region is open. */
 static struct session *find_or_add(CUcontext context, bool even_outside_regions) {
     lock();
-    struct session *session = context && !closed_for_good ? find(context) : NULL;
-    if (session || !context || closed_for_good)
+    struct session *session = context && !closed ? find(context) : NULL;
+    if (session || !context || closed)
         return session;
     if (!plan.folder && !ledger.open.count && !even_outside_regions)
         return NULL;
@@ -155,146 +37,6 @@ static struct session *find_or_add(CUcontext context, bool even_outside_regions)
     else
         ledger.problem = PROBLEM("too_many");
     return session;
-}
-
-/* Counting, all under a claim. */
-
-static void credit(struct session *session, const struct owners *owners, const char *kernel,
-                   const uint64_t *counts) {
-    int device = session->card->device;
-    enum set set = session->profiler.set;
-    lock();
-    if (plan.folder || owners->count)
-        tally_add(&ledger.total, device, set, counts);
-    if (kernel)
-        tally_add(tally_of_kernel(kernel), device, set, counts);
-    for (size_t i = 0; i < owners->count; i++)
-        tally_add(owners->tallies[i], device, set, counts);
-    unlock();
-}
-
-static void forget_ranges(struct session *session) {
-    lock();
-    for (size_t i = 0; i < MANY_RANGES; i++)
-        owners_release(&session->owners[i]);
-    session->finished = 0;
-    session->launched = false;
-    unlock();
-}
-
-static struct problem finish_range(struct session *session) {
-    TRY(range_pop(&session->profiler));
-    lock();
-    session->finished++;
-    session->launched = false;
-    unlock();
-    return NO_PROBLEM;
-}
-
-/* Leaves the profiler stopped. `kernel` is the one that has just been replayed, if any. */
-static struct problem collect(struct session *session, const char *kernel) {
-    struct range_profiler *profiler = &session->profiler;
-    if (!profiler->started)
-        return NO_PROBLEM;
-    if (profiler->pushed)
-        TRY(finish_range(session));
-    size_t count;
-    TRY(range_collect(profiler, &count));
-    if (kernel ? !count : count != session->finished)
-        card_note(session->card, PROBLEM("lost"));
-    for (size_t i = 0; i < count && i < MANY_RANGES; i++) {
-        uint64_t counts[MAX_METRICS] = {0};
-        struct problem problem = metrics_read(&profiler->metrics, profiler->data, i, counts);
-        if (problem.what)
-            card_note(session->card, problem);
-        else
-            credit(session, &session->owners[kernel ? 0 : i], kernel, counts);
-    }
-    forget_ranges(session);
-    return NO_PROBLEM;
-}
-
-static struct problem resume(struct session *session) {
-    if (!session->profiler.started)
-        TRY(range_start(&session->profiler));
-    bool needs_range = session->profiler.set == FAST && !session->profiler.pushed;
-    return needs_range ? range_push(&session->profiler, session->finished) : NO_PROBLEM;
-}
-
-static void free_counters(struct session *session) {
-    if (session->profiler.object && !session->gave_way)
-        handover_take(session->card);
-    range_close(&session->profiler);
-    forget_ranges(session);
-}
-
-/* Any problem ends the session's counting: the program goes on without it. */
-static bool check(struct session *session, struct problem problem) {
-    if (problem.what) {
-        session->failed = true;
-        card_note(session->card, problem);
-        free_counters(session);
-    }
-    return !problem.what;
-}
-
-static struct problem try_counters(struct session *session, enum set set) {
-    size_t capacity = set == FAST && ledger.has_regions ? MANY_RANGES : FEW_RANGES;
-    struct problem problem =
-        range_open(&session->profiler, session->context, session->card, set, capacity);
-    if (!problem.what)
-        problem = resume(session);
-    if (problem.what)
-        range_close(&session->profiler);
-    return problem;
-}
-
-static struct problem take_counters(struct session *session, enum set set) {
-    struct problem problem = try_counters(session, set);
-    /* One that has given way never asks, or two ranks would take turns at every step. */
-    bool asked = problem.code == CUPTI_ERROR_HARDWARE_BUSY && !session->gave_way &&
-                 handover_take(session->card);
-    for (int tries = 0; asked && tries < HANDOVER_TRIES; tries++) {
-        pause_for(HANDOVER_PAUSE);
-        problem = try_counters(session, set);
-        asked = problem.code == CUPTI_ERROR_HARDWARE_BUSY && !handover_is_held(session->card);
-    }
-    TRY(problem);
-    handover_hold(session->card);
-    card_counted(session->card);
-    saver_watch_exit();
-    return NO_PROBLEM;
-}
-
-static bool find_card(struct session *session) {
-    CUdevice device;
-    if (!session->card && driver.cuCtxGetDevice(&device) == CUDA_SUCCESS)
-        session->card = card_use(device);
-    session->failed |= !session->card;
-    return session->card;
-}
-
-/* Has the profiler running with `set`, if it can be. */
-static bool count_with(struct session *session, enum set set) {
-    if (session->failed || closed_for_good || !find_card(session))
-        return false;
-    struct range_profiler *profiler = &session->profiler;
-    if (profiler->object && profiler->set == set)
-        return check(session, resume(session));
-    if (!check(session, collect(session, NULL)))
-        return false;
-    range_close(profiler);
-    return check(session, take_counters(session, set));
-}
-
-static void collect_and_go_on(struct session *session) {
-    if (session->profiler.pushed && check(session, collect(session, NULL)))
-        check(session, resume(session));
-}
-
-static void collect_and_close(struct session *session) {
-    if (session->profiler.object && check(session, collect(session, NULL)))
-        free_counters(session);
 }
 
 /* The ledger. These need the lock held. */
@@ -347,7 +89,7 @@ static struct call claim_for_launch(struct session *session, const char *kernel)
     enum set set = plan.exact && kernel ? EXACT : FAST;
     bool counting = false;
     if (!session->captures)
-        counting = count_with(session, set);
+        counting = !closed && count_with(session, set);
     else if (find_card(session))
         card_note(session->card, PROBLEM("launched_in_capture"));
     lock();
@@ -363,6 +105,10 @@ static struct call claim_for_launch(struct session *session, const char *kernel)
 
 struct call session_begin_launch(CUcontext context, CUstream stream, const char *kernel) {
     struct session *session = find_or_add(context, false);
+    if (closed && !ledger.problem.what) {
+        ledger.problem = PROBLEM("launched_at_exit");
+        report_publish();
+    }
     bool may_be_captured = session && (session->captures || !session->card);
     if (may_be_captured) {
         unlock();
@@ -387,7 +133,7 @@ struct call session_begin_launch(CUcontext context, CUstream stream, const char 
 
 void session_end_launch(struct call call, bool launched) {
     if (call.kernel) {
-        check(call.session, collect(call.session, launched ? call.kernel : NULL));
+        collect_kernel(call.session, launched ? call.kernel : NULL);
         release(call.session);
     } else {
         lock();
@@ -406,14 +152,6 @@ void session_skip_launch(CUcontext context, struct problem why) {
             card_note(session->card, why);
         release(session);
     }
-}
-
-static void next_range(struct session *session) {
-    if (!session->launched || !check(session, finish_range(session)))
-        return;
-    bool full = session->finished == session->profiler.capacity;
-    if (!full || check(session, collect(session, NULL)))
-        check(session, resume(session));
 }
 
 void session_begin_capture(CUcontext context) {
@@ -506,7 +244,7 @@ void sessions_prepare(void) {
     if (!session || session->card || session->failed || plan.exact) {
         unlock();
     } else if (claim(session)) {
-        if (!session->captures)
+        if (!session->captures && !closed)
             count_with(session, FAST);
         release(session);
     }
@@ -517,10 +255,8 @@ void sessions_collect(void) {
     lock_and_publish();
 }
 
-void sessions_close(bool for_good) {
-    lock();
-    closed_for_good |= for_good;
-    unlock();
+void sessions_close(void) {
+    closed = true;
     for_each_due(has_counters, collect_and_close, NULL);
     lock_and_publish();
 }

@@ -1,8 +1,4 @@
-/* Counting on each CUDA context.
- *
- * Under FAST, one range is always open, and a region's boundary swaps it for the next. Under EXACT,
- * the profiler runs only round each kernel. Only the thread that has claimed a session touches its
- * profiler, and meanwhile no other thread launches on its context. */
+/* The sessions, one for each CUDA context: what launches, regions and the saver do to them. */
 #ifndef FLOPSCOPE_CUPTI_SESSION_H
 #define FLOPSCOPE_CUPTI_SESSION_H
 
@@ -17,8 +13,6 @@ struct call {
     const char *kernel;
 };
 
-/* True while this thread is in the bridge, whose own driver calls must not come back to it. */
-bool session_busy(void);
 bool stream_is_captured(CUstream stream);
 
 /* `kernel` is null for a graph. */
@@ -37,8 +31,8 @@ void sessions_boundary(void);
 void sessions_prepare(void);
 /* Brings the ledger up to date. */
 void sessions_collect(void);
-/* The same, then frees the counters. With `for_good`, later launches are not counted. */
-void sessions_close(bool for_good);
+/* The same, then frees the counters. Later launches are not counted. */
+void sessions_close(void);
 /* For the saver: collects, holding up launches for at most `patience`. False if it could not. */
 bool sessions_save(int64_t patience);
 /* For the saver: answers other processes that have asked for the counters. */
