@@ -17,6 +17,7 @@ from flopscope.profile import Job, Profile
 
 # The typed list comes last, because it asks the least of a line.
 _FORMATS = (papi, likwid, ncu, rocprof, perf, typed)
+_LONGEST_TOP = 200
 _RANK_FILE = re.compile(r"rank_(\d{4,6})(\.json)?")
 
 # Files that are easily given by mistake, by how they begin.
@@ -62,25 +63,39 @@ def _read(file: TextIO, is_event: IsEvent) -> Reading:
     if os.fstat(file.fileno()).st_size > text.SIZE_LIMIT:
         raise InputError(text.TOO_LARGE)
     lines = text.Lines(file)
-    problem = "it is empty; perf stat writes to stderr, so save its counts with `-o FILE`"
+    blank = True
+    # The lines from what may be the top of a typed list, until an event shows that it is.
+    top: list[str] = []
     for line in lines:
         if lines.number == 1:
-            for start, advice in _FOREIGN.items():
-                if line.startswith(start):
-                    raise InputError(advice)
-            if "\0" in line:
-                raise InputError("it is not UTF-8 text; save it as UTF-8")
+            _refuse_foreign(line)
+        if top or typed.may_begin(line):
+            top = [*top, line] if len(top) < _LONGEST_TOP else []
         if not line.strip():
             continue
+        blank = False
         for module in _FORMATS:
             if module.recognises(line, is_event):
+                if module is typed and top:
+                    lines.go_back(top)
                 reading: Reading = module.read(lines, is_event)
                 return reading
-        problem = (
-            "no counts were found in it; give the output of perf stat, likwid-perfctr, "
-            "PAPI's high-level API, ncu --csv or rocprof, or a CSV of event,count"
-        )
-    raise InputError(problem)
+    if blank:
+        raise InputError("it is empty; perf stat writes to stderr, so save its counts with -o FILE")
+    if top:
+        return Reading(typed.TOOL)
+    raise InputError(
+        "no counts were found in it; give the output of perf stat, likwid-perfctr, "
+        "PAPI's high-level API, ncu --csv or rocprof, or a CSV of event,count"
+    )
+
+
+def _refuse_foreign(first_line: str) -> None:
+    for start, advice in _FOREIGN.items():
+        if first_line.startswith(start):
+            raise InputError(advice)
+    if "\0" in first_line:
+        raise InputError("it is not UTF-8 text; save it as UTF-8")
 
 
 def _lacks_events(profile: Profile) -> bool:

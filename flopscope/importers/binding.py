@@ -1,6 +1,7 @@
 """Choosing the tables for a reading, and renaming its events to theirs."""
 
 from collections.abc import Iterable
+from typing import Protocol
 
 from flopscope import formula, tables
 from flopscope.errors import InputError
@@ -9,6 +10,10 @@ from flopscope.importers.catalogue import Catalogue, find
 from flopscope.importers.reading import Reading, listed
 from flopscope.profile import Counts, Gpu, Source
 from flopscope.table_schema import Table
+
+
+class _HasCounts(Protocol):
+    counts: Counts
 
 
 def bind(reading: Reading, named: list[Table], catalogue: Catalogue) -> None:
@@ -46,7 +51,7 @@ def _why_no_events(reading: Reading, named: list[Table]) -> str:
         )
     name = named[0].name if named else "TABLE"
     return (
-        f"it was read as {reading.tool} output, but holds no floating-point event that a table "
+        f"it was read as {reading.tool}, but holds no floating-point event that a table "
         f"knows; `flopscope arch show {name}` lists the events to count"
     )
 
@@ -113,7 +118,9 @@ def _bind_cpu(reading: Reading, table: Table, catalogue: Catalogue) -> None:
     profile.cpu = Source(backend=reading.tool, table=table, quality=reading.quality)
     profile.machine.table, profile.machine.isa = table.name, table.isa
     threads = [thread for process in profile.processes for thread in process.threads]
-    for holder in (profile, *profile.regions, *profile.timeline, *profile.processes, *threads):
+    holders: list[_HasCounts] = [profile, *profile.regions, *profile.timeline]
+    holders += [*profile.processes, *threads]
+    for holder in holders:
         holder.counts = _renamed(holder.counts, names)
 
 
@@ -124,7 +131,8 @@ def _bind_gpu(reading: Reading, gpu: Gpu, table: Table, catalogue: Catalogue) ->
         idle = [name for name in best.missing if table.events[name].width == "matrix"]
     gpu.name = table.title or table.name
     gpu.source = Source(backend=reading.tool, table=table, quality=reading.quality)
-    for holder in (gpu, *gpu.kernels):
+    holders: list[_HasCounts] = [gpu, *gpu.kernels]
+    for holder in holders:
         holder.counts = _renamed(holder.counts, names, zeros=idle)
 
 

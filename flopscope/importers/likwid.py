@@ -19,8 +19,9 @@ _START = re.compile(
 _BANNER = re.compile(r"""\s*"?CPU (name|type|clock):["\s,;]*(.*?)["\s,;]*$""", re.IGNORECASE)
 _BOXED_TITLE = re.compile(r"\s*(?:Region (?P<region>.*), )?Group (?P<group>\d+):", re.IGNORECASE)
 _CSV_TITLE = re.compile(
-    r"""\s*"?TABLE"?(?P<separator>[,;\t])\s*"?(?:Region (?P<region>.*?)"?(?P=separator)\s*"?)?"""
-    r"Group (?P<group>\d+) (?P<kind>[\w ]+).*?(?P<rows>\d+)[\"\s,;]*$",
+    r"""\s*"?TABLE *"?(?P<separator>[,;\t])[\s"]*"""
+    r"""(?:Region (?P<region>.*?)[ "]*(?P=separator)[\s"]*)?"""
+    r"Group (?P<group>\d+) (?P<kind>[\w ]+).*?(?P=separator)[ \"]*(?P<rows>\d+)(?:\.0)?[\"\s,;]*$",
     re.IGNORECASE,
 )
 _NO_VALUE = {"", "-", "nil", "nan", "-nan", "inf", "-inf"}
@@ -204,6 +205,8 @@ class _Parser:
                 announced = True
             elif self._rows_due and stripped.strip(",;"):
                 self._csv_row(stripped)
+            elif (first := re.match(r'"?(\w+)[" ]*[,;\t]', stripped)) and self._is_event(first[1]):
+                raise lines.error("this count is outside any table; copy the file again")
         if in_box or self._rows_due:
             raise lines.cut_off("inside a table")
         if announced or not self.blocks or not self.blocks[-1].threads:

@@ -102,7 +102,7 @@ def read(lines: text.Lines, is_event: IsEvent) -> Reading:
 
 def _skip_to_header(lines: text.Lines) -> list[str]:
     """Returns ncu's error messages."""
-    errors = []
+    errors: list[str] = []
     for line in lines.from_current():
         if _is_header(line):
             return errors

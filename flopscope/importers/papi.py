@@ -14,7 +14,8 @@ from flopscope.importers.reading import IsEvent, Reading, add_events
 from flopscope.profile import Counts, Process, Region, Thread
 
 _START = re.compile(
-    r'\s*(\{\s*)?"(papi_version|cpu_info|cpu in mhz|event_definitions|max_cpu_rate_mhz)"\s*:'
+    r'\s*(\{\s*)?"(papi_version|cpu_info|cpu in mhz|event_definitions|m(ax|in)_cpu_rate_mhz)"\s*:'
+    r'|\s*(\{\s*)?"threads"\s*:\s*\{'
 )
 _NEWEST_VERSION = 7
 _NESTING_LIMIT = 256
@@ -54,9 +55,11 @@ def read(lines: text.Lines, is_event: IsEvent) -> Reading:
     profile = reading.profile
     profile.machine.cpu = file.cpu_info
     # Other types are samples of a level, which cannot be added up.
-    levels = {name for name, event in file.event_definitions.items() if event.type != "delta"}
+    levels = {
+        name for name, event in file.event_definitions.items() if text.label(event.type) != "delta"
+    }
     regions: dict[tuple[str, ...], Region] = {}
-    threads = []
+    threads: list[Thread] = []
     thread_seconds = []
     for thread in file.threads.values() if isinstance(file.threads, dict) else file.threads:
         total = Counts()

@@ -17,11 +17,14 @@ _HEADING = re.compile(
 _ELAPSED = re.compile(r"\s*(\d+[.,]\d+)\s+(?:\+-\s+\S+\s+)?seconds time elapsed", re.IGNORECASE)
 # An event with several metrics has its percentage after the last of them.
 _FURTHER_METRIC = re.compile(rf"[^#]*#.*{perf_lines.PLAIN_PERCENT}")
+_ROW_START = re.compile(r'\s*"?(-?\d|<|CPU\d|S\d|\[?\{")')
 _WORD = re.compile(r"[A-Za-z_][\w.:]*")
 
 
 def recognises(line: str, is_event: IsEvent) -> bool:
     if _HEADING.search(line) or perf_lines.machine_readable(line):
+        return True
+    if perf_lines.resembles_machine_readable(line) and _holds_a_count(line, is_event):
         return True
     row = perf_lines.plain(line)
     return row is not None and is_event(row[3])
@@ -91,14 +94,17 @@ def _runs(lines: text.Lines, is_event: IsEvent, notes: list[str]) -> Iterator[Ru
     yield run
 
 
+def _holds_a_count(line: str, is_event: IsEvent) -> bool:
+    words = (word for word in _WORD.findall(line) if len(word) > 3)
+    return bool(_ROW_START.match(line)) and any(map(is_event, words))
+
+
 def _refuse_broken_row(lines: text.Lines, is_event: IsEvent) -> None:
     """Other lines are the program's output, but dropping a count would give a wrong number."""
     line = lines.current
-    if not re.match(r'\s*"?(-?\d|<|CPU\d|S\d|\{")', line):
-        return
-    if lines.unterminated:
+    if lines.unterminated and _ROW_START.match(line):
         raise lines.cut_off("inside a count")
-    if any(is_event(word) for word in _WORD.findall(line) if len(word) > 3):
+    if _holds_a_count(line, is_event):
         raise lines.error(
             f"cannot read the count in {text.excerpt(line)}; "
             "write perf's output to a file of its own with `perf stat -o FILE`"

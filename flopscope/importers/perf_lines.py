@@ -4,16 +4,18 @@ The layouts are those of Linux's tools/perf/util/stat-display.c. perf prints num
 locale in all three, even where that breaks the CSV or the JSON. Timestamps always have a point.
 """
 
+import csv
 import re
 from collections.abc import Callable
 
-from flopscope.importers.text import GROUP_MARKS
+from flopscope.importers.text import GROUP_MARKS, number
 
 # The interval's end, the CPU or thread, the count, the event, the cgroup, the percentage running.
 Row = tuple[str | None, str | None, str, str, str | None, str | None]
 Parser = Callable[[str], Row | None]
 
 _FIELDS = ("stamp", "place", "value", "event", "cgroup", "percent")
+_FEWEST_SEPARATORS = 4
 _NO_COUNT = r"<not (?:counted|supported)>"
 # A socket, die, cache, core or node, which is followed by its number of CPUs.
 _CPU_GROUP = r"(?:S\d+(?:-[A-Z]+\d+)*|N\d+)"
@@ -48,18 +50,34 @@ def separated(separator: str) -> Parser:
         rf"(?P<event>[A-Za-z_](?:\w*+/[^/]*+/)?[^{s}\s]*+) *+"
         rf"(?:{s}(?P<cgroup>(?!\s*[\d.]+%?{s})[^{s}%]*+))??"
         rf"(?:{s} *+\d+(?:[.,]\d+)?%)?"
-        rf"{s} *+\d+ *+{s} *+(?P<percent>\d+[.,]\d\d(?![\d.])|\d+(?:[.,]\d)?(?=[{s}\s]))",
+        rf"{s} *+[\d.]+ *+{s} *+(?P<percent>\d+[.,]\d\d(?![\d.])|\d+(?:[.,]\d)?(?=[{s}\s]))",
         re.IGNORECASE,
     )
 
     def parse(line: str) -> Row | None:
-        found = pattern.match(line.replace('"', ""))
+        found = None if '"' in line else pattern.match(line)
+        if not found and line.count(separator) >= _FEWEST_SEPARATORS:
+            found = pattern.match(_as_perf_wrote_it(line, separator))
         return found.group(*_FIELDS) if found else None  # type: ignore[return-value]
 
     return parse
 
 
-_JSON_MEMBER = re.compile(r'"([\w-]++)" *+: *+"?((?<=")[^"]*+|\d++(?:[.,]\d++)?)')
+def _as_perf_wrote_it(line: str, separator: str) -> str:
+    """Without a spreadsheet's quotes, groups of digits and exponents."""
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return line
+    for at, cell in enumerate(cells):
+        if not re.fullmatch(r"\d+(\.\d+)?", cell) and (value := number(cell)) is not None:
+            cells[at] = f"{value.normalize():f}"
+    return separator.join(cells) + "\n" * line.endswith("\n")
+
+
+_JSON_MEMBER = re.compile(
+    r'"([\w-]++)" *+: *+"?((?<=")[^"]*+|\d++(?:[.,]\d++)?+(?:[eE][+-]?\d++)?)'
+)
 _JSON_PLACES = ("thread", "cpu", "core", "cache", "cluster", "die", "socket", "node")
 
 
@@ -83,6 +101,10 @@ def json(line: str) -> Row | None:
 
 
 _PARSERS = [json, *map(separated, ",;\t|:")]
+
+
+def resembles_machine_readable(line: str) -> bool:
+    return '"counter-value"' in line or max(map(line.count, ",;\t")) >= _FEWEST_SEPARATORS
 
 
 def machine_readable(line: str) -> Parser | None:

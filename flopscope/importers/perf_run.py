@@ -1,6 +1,7 @@
 """Adding up the rows of one run of `perf stat`, in memory that does not grow with the file."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from flopscope.importers import text
 from flopscope.importers.perf_lines import Row
@@ -18,6 +19,12 @@ def is_duration(event: str) -> bool:
 
 def is_on_e_cores(event: str) -> bool:
     return event.lower().startswith("cpu_atom/")
+
+
+@lru_cache(maxsize=1 << 14)
+def _percent(written: str | None) -> float | None:
+    value = text.decimal("100" if written is None else written)
+    return None if value is None else float(value)
 
 
 @dataclass(slots=True)
@@ -66,7 +73,9 @@ class Run:
         tally = self.tallies.get(event) or self._new_tally(event)
         if not tally.wanted:
             return
-        percent = float(percent_text.replace(",", ".")) if percent_text else 100.0
+        percent = _percent(percent_text)
+        if percent is None:
+            raise self._lines.error("the percentage running is not a number; mend the line")
         value = None
         if value_text[:1] != "<" and (value := text.count(value_text)) is None:
             raise self._lines.error(f"{text.excerpt(value_text)} is not a count; mend the line")

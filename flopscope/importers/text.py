@@ -33,7 +33,7 @@ class Lines:
     def __init__(self, file: TextIO) -> None:
         self.number = 0
         self.current = ""
-        self._rest = self._read(file)
+        self._rest: Iterator[str] = self._read(file)
 
     def _read(self, file: TextIO) -> Iterator[str]:
         size = 0
@@ -41,6 +41,18 @@ class Lines:
             size += len(line)
             if size > SIZE_LIMIT:
                 raise InputError(TOO_LARGE)
+            self.number += 1
+            self.current = line
+            yield line
+
+    def go_back(self, recent: list[str]) -> None:
+        """Read `recent`, which ends with the current line, again."""
+        self.number -= len(recent) - 1
+        self.current = recent[0]
+        self._rest = chain(self._again(recent[1:]), self._rest)
+
+    def _again(self, lines: list[str]) -> Iterator[str]:
+        for line in lines:
             self.number += 1
             self.current = line
             yield line
@@ -82,10 +94,10 @@ def labels(line: str) -> list[str]:
 
 
 def csv_rows(lines: Lines, separator: str) -> Iterator[list[str]]:
-    """The rows that hold anything, from the current line on."""
+    """The rows from the current line on, but for empty ones and a spreadsheet's total."""
     try:
         for row in csv.reader(lines.from_current(), delimiter=separator, skipinitialspace=True):
-            if any(row):
+            if any(row) and not (row[0].strip().lower() == "total" and not all(row)):
                 yield row
     except csv.Error as error:
         raise lines.error(f"this is not valid CSV ({error}); export it again") from None

@@ -6,21 +6,30 @@ from collections.abc import Iterator
 from flopscope.importers import text
 from flopscope.importers.reading import IsEvent, Reading, listed
 
+TOOL = "event,count CSV"
+
 _EVENT_COLUMNS = {"event", "events", "eventname", "name", "counter", "metric"}
 _COUNT_COLUMNS = {"count", "counts", "value"}
 _SECONDS = {"seconds", "second", "time", "times", "elapsed"}
 _SETTINGS = {"table", "cpu", *_SECONDS}
+_MOST_COLUMNS = 32
 _NO_COUNT = {"", "na", "nan", "notcounted", "notsupported"}
 
 
 def recognises(line: str, is_event: IsEvent) -> bool:
-    if _columns(text.labels(line)):
-        return True
-    first, separator, _ = line.partition(_separator(line))
-    name = first.strip().strip('"')
-    if separator and name.lower() in ("table", "cpu", "seconds"):
-        return True
-    return bool(separator and name) and is_event(name)
+    cells = [cell.strip().strip('"') for cell in line.split(_separator(line))]
+    if not 1 < len(cells) <= _MOST_COLUMNS:
+        return False
+    # A pasted `perf stat -e a,b,c` has events between commas too, but no count.
+    has_count = is_event(cells[0]) and not is_event(cells[1].partition(" ")[0])
+    has_count |= any(text.number(cell) is not None for cell in cells)
+    return has_count and any(is_event(cell) for cell in cells if cell)
+
+
+def may_begin(line: str) -> bool:
+    """A header or a setting. A program may print the same, so it takes an event to be sure."""
+    labels = text.labels(line)
+    return bool(_columns(labels)) or (len(labels) > 1 and labels[0] in _SETTINGS)
 
 
 def _separator(line: str) -> str:
@@ -36,7 +45,7 @@ def _columns(labels: list[str]) -> tuple[int, int] | None:
 
 
 def read(lines: text.Lines, is_event: IsEvent) -> Reading:
-    reading = Reading("event,count CSV")
+    reading = Reading(TOOL)
     profile = reading.profile
     separator = _separator(lines.current)
     first_seen: dict[str, int] = {}

@@ -48,6 +48,12 @@ def test_a_preset_that_counts_instructions_is_no_flop_count(imported):
     assert imported(papi_file([record], cpu="POWER8 (raw)")).total.flops is None
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_keys_in_another_order(imported, indent):
+    document = dict(reversed(json.loads(papi_file(ONE_CALL)).items()))
+    assert imported(json.dumps(document, indent=indent)).total.flops == 5000
+
+
 def test_papi_6(imported):
     region = {"region_count": "4", "cycles": "9", "perf::TASK-CLOCK": "2000", "PAPI_FP_OPS": "70"}
     document = {"cpu in mhz": "2250", "threads": [{"id": "1", "regions": [{"solve": region}]}]}

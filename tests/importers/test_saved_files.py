@@ -38,6 +38,8 @@ SAVED = {
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "byte-order mark": lambda text: "\ufeff" + text.lstrip("\n"),
     "program output": lambda text: PROGRAM_OUTPUT + text,
+    "the program's own CSV": lambda text: "name,value\ncells,4\n" + text,
+    "the command pasted": lambda text: f"$ perf stat -e {','.join(INTEL)} ./solve\n{text}",
     "Latin-1 output": lambda text: "Größe 5\n".encode("latin-1") + text.encode(),
     "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
     "no final line break": lambda text: text.rstrip(),
@@ -141,3 +143,29 @@ def test_an_oversized_file_is_refused(tmp_path):
         file.truncate(2**30 + 1)
     with pytest.raises(InputError, match="limit of 1 GiB"):
         import_file(str(path), table="cascadelake")
+
+
+@pytest.mark.parametrize("count", ['"1,234,000"', "1.234E+06", "1 234 000", "1234000.0"])
+def test_perfs_csv_after_a_spreadsheet(imported, count):
+    text, table = FILES["perf -I -x"]
+    assert imported(text.replace("1234000", count), table).total == imported(text, table).total
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad", "cause"),
+    [
+        ("perf -I -x", "1234000", "#DIV/0!", "line 1: cannot read the count"),
+        ("perf -j", "100.00", "null", "line 1: cannot read the count"),
+        ("perf -j", "100.00", '"n/a"', "line 1: the percentage"),
+        ("likwid -O", "Group 1 Raw,", "", "line 9: this count is outside any table"),
+    ],
+)
+def test_a_damaged_first_row_is_not_taken_for_program_output(refusal, name, good, bad, cause):
+    text, table = FILES[name]
+    assert cause in refusal(text.replace(good, bad, 1), table)
+
+
+def test_a_spreadsheets_total_is_not_another_dispatch(imported):
+    text, table = FILES["rocprof"]
+    total = "Total,,,,," + "5," * 19 + "5\n"
+    assert imported(text + total, table).total == imported(text, table).total
