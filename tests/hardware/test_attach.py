@@ -8,7 +8,11 @@ import psutil
 import pytest
 from support import flopscope, summary_of
 
+from flopscope import tables
+from flopscope.backends import hardware
+from flopscope.backends.perf.backend import PerfBackend
 from flopscope.measure.attach import Target, keep_vigil
+from flopscope.profile import FORMAT, Profile
 
 FLOPS_PER_UNIT = 9
 
@@ -91,6 +95,41 @@ def test_threads_born_during_the_attach_are_never_counted_twice(perf, paused, at
     attached = attach(target.pid, *perf)
     resume(target)
     assert result(attached)["total"]["flops"] == (20 * 10 + 500) * FLOPS_PER_UNIT
+
+
+def counted_here(table, pid, meanwhile):
+    backend, profile = PerfBackend(tables.load(table)), Profile(format=FORMAT)
+    backend.attach(pid)
+    meanwhile()
+    backend.stop()
+    backend.fill(profile)
+    return profile
+
+
+def test_without_a_quiet_moment_the_count_says_what_it_may_lack(table, paused, monkeypatch):
+    target = paused("pool 1 10 pause pool 2 100 pause release join")
+    open_all = PerfBackend._open_all
+
+    def open_all_as_threads_are_born(*arguments):
+        refused = open_all(*arguments)
+        resume(target)
+        return refused
+
+    monkeypatch.setattr(PerfBackend, "_open_all", open_all_as_threads_are_born)
+    monkeypatch.setattr(hardware, "ATTACH_SECONDS", 0)
+    profile = counted_here(table, target.pid, lambda: resume(target))
+    assert profile.counts.events["add"] == 10 + 2 * 100
+    assert profile.unseen == ["2 threads were born while flopscope attached, and may be uncounted."]
+
+
+def test_counters_that_are_lost_give_no_figure(table, paused, monkeypatch):
+    target = paused("pause")
+    profile = counted_here(
+        table, target.pid, lambda: monkeypatch.setattr(os, "read", lambda *_: b"")
+    )
+    monkeypatch.undo()
+    assert (profile.cpu.quality, profile.counts.events) == ("unavailable", {})
+    assert "The counters could not be read" in profile.notes[0]
 
 
 def test_the_descriptor_limit_is_raised_for_many_threads(counting, paused, attach):
