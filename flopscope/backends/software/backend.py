@@ -1,0 +1,102 @@
+"""Counts another process, by starting it through the loader or by attaching to it."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from flopscope.backends import Backend, Launch
+from flopscope.backends.software import gaps, native, shapes
+from flopscope.backends.software.functions import functions_of
+from flopscope.backends.software.images import Images, Totals, Work
+from flopscope.backends.software.record import DamagedRecord, Record
+from flopscope.backends.software.release import release
+from flopscope.errors import BackendUnavailable
+from flopscope.profile import Counts, Process, Profile, Sample, Thread
+
+LOADER_VARIABLE = b"FLOPSCOPE_COUNTER"
+DAMAGED = (
+    "The program wrote over the counter's memory, so there is no count; check it for stray writes."
+)
+
+
+class SoftwareBackend(Backend):
+    name = shapes.NAME
+
+    def __init__(self, *, count_bytes: bool = False) -> None:
+        if reason := native.unavailable_reason():
+            raise BackendUnavailable(reason)
+        self._record = Record(count_bytes=count_bytes)
+        self._images = Images(self._record)
+        self._shapes = shapes.Shapes(self._record.session)
+        self._damaged = False
+
+    def prepare(self, launch: Launch) -> None:
+        session = self._record.path.encode()
+        order = b":::%d:%s%s" % (len(session), session, os.fsencode(launch.executable))
+        launch.environment[LOADER_VARIABLE] = order
+        launch.executable = native.LOADER
+
+    def attach(self, pid: int) -> None:
+        from flopscope.backends.software.inject import inject
+
+        inject(pid, self._record)
+
+    def decode(self, totals: Sequence[int]) -> Counts:
+        """From totals by shape, as the counter's `read` gives them (native/counter/api.h)."""
+        return self._shapes.decode(totals)
+
+    def sample(self, sample: Sample) -> None:
+        self._refresh()
+        sample.counts = self._shapes.counts(self._images.totals().items())
+
+    def fill(self, profile: Profile) -> None:
+        """As of the last sample, so that the parts of one profile agree."""
+        session = self._record.session
+        notes = gaps.notes_on(session)
+        if session.exec_error:
+            notes.append(f"The command could not be started: {os.strerror(session.exec_error)}.")
+        try:
+            work = self._images.work()
+        except DamagedRecord:
+            self._damaged = True
+        if not self._damaged:
+            profile.counts = self._shapes.counts(self._images.totals().items())
+            profile.processes = self._processes(work)
+            profile.functions = functions_of(work.sites, self._shapes)
+        profile.cpu = self._shapes.source(whole=not notes)
+        if self._damaged or not self._images.any_seen:
+            profile.cpu.quality = "unavailable"
+        profile.notes += notes + self._shapes.notes() + [DAMAGED] * self._damaged
+
+    def stop(self) -> None:
+        self._refresh()
+        release(self._record, self._images.live)
+
+    def close(self) -> None:
+        self._record.session.released = True
+        self._record.close()
+
+    def _refresh(self) -> None:
+        try:
+            self._images.refresh()
+        except DamagedRecord:
+            self._damaged = True
+
+    def _processes(self, work: Work) -> list[Process]:
+        threads: dict[int, list[Thread]] = defaultdict(list)
+        totals: dict[int, Totals] = defaultdict(Counter)
+        for (pid, tid), own in work.threads.items():
+            counts = self._shapes.counts(own.items())
+            # A vfork child that did nothing before its exec has a row of its own, or is uncounted.
+            if pid in work.names or counts.events:
+                threads[pid].append(Thread(tid=tid, counts=counts))
+                totals[pid].update(own)
+        return [
+            Process(
+                pid=pid,
+                name=work.names.get(pid, b"").decode(errors="backslashreplace") or None,
+                counts=self._shapes.counts(totals[pid].items()),
+                threads=sorted(threads[pid], key=lambda thread: (thread.tid is None, thread.tid)),
+            )
+            for pid in sorted(threads)
+        ]

@@ -1,0 +1,92 @@
+"""Gathers the counted sites into functions, and the busiest of those into source lines."""
+
+import functools
+import os
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from flopscope.backends.software.images import Site, Totals
+from flopscope.backends.software.names import PerfMap, demangled
+from flopscope.backends.software.shapes import Shapes
+from flopscope.profile import Function
+
+JIT_MODULE = "[jit]"
+FUNCTIONS_WITH_LINES = 20
+# Line tables are slow to read, so a large one is read only for a function that did real work.
+SMALL_LINE_TABLE_BYTES = 200_000
+WORTH_A_LARGE_TABLE = 10_000_000
+
+
+class _Owner(NamedTuple):
+    name: str
+    path: bytes
+
+
+def functions_of(sites: Counter[Site], shapes: Shapes) -> list[Function]:
+    """Those that did arithmetic. Only their modules are read."""
+    sites = Counter({site: passes for site, passes in sites.items() if passes})
+    paths = {
+        site.path for site in sites if any(shapes.is_arithmetic(shape) for _, shape in site.terms)
+    }
+    if not paths:
+        return []
+    from flopscope.backends.software.symbols import module_at
+
+    perf_map = functools.cache(PerfMap)
+    owned: dict[_Owner, list[Site]] = defaultdict(list)
+    for site in sites:
+        if site.path and site.path in paths:
+            module = module_at(site.path)
+            address = module.address(site.offset + site.terms[0][0])
+            name = module.symbol(address) or (
+                f"{_text(os.path.basename(site.path))}+{module.function_start(address, address):#x}"
+            )
+            owned[_Owner(name, site.path)].append(site)
+        elif site.path in paths:
+            owned[_Owner(perf_map(site.pid).name(site.offset) or "generated code", b"")].append(
+                site
+            )
+
+    def arithmetic(owner: _Owner) -> int:
+        return sum(
+            sites[site]
+            for site in owned[owner]
+            for _, shape in site.terms
+            if shapes.is_arithmetic(shape)
+        )
+
+    ranked = [
+        (owner, work)
+        for owner, work in Counter({owner: arithmetic(owner) for owner in owned}).most_common()
+        if work > 0
+    ]
+    wanted: dict[bytes, list[int]] = defaultdict(list)
+    for owner, work in ranked[:FUNCTIONS_WITH_LINES]:
+        size = module_at(owner.path).debug_bytes if owner.path else 0
+        if size and (size <= SMALL_LINE_TABLE_BYTES or work >= WORTH_A_LARGE_TABLE):
+            wanted[owner.path] += [
+                site.offset + distance for site in owned[owner] for distance, _ in site.terms
+            ]
+    lines = {path: module_at(path).lines(offsets) for path, offsets in wanted.items()}
+
+    functions = []
+    for owner, _ in ranked:
+        by_line: dict[tuple[str, int] | None, Totals] = defaultdict(Counter)
+        for site in owned[owner]:
+            for distance, shape in site.terms:
+                by_line[lines.get(owner.path, {}).get(site.offset + distance)][shape] += sites[site]
+        functions += [
+            Function(
+                name=demangled(owner.name),
+                module=_text(owner.path) or JIT_MODULE,
+                counts=shapes.counts(totals.items()),
+                file=line[0] if line else None,
+                line=line[1] if line else None,
+            )
+            for line, totals in by_line.items()
+        ]
+    return functions
+
+
+def _text(path: bytes) -> str:
+    return path.decode(errors="backslashreplace")

@@ -1,0 +1,47 @@
+"""Why the counter let some work go uncounted, in words."""
+
+from flopscope.backends.software.layout import Gap, Session
+
+_HARDWARE = "a machine with a PMU can count it with --backend perf"
+
+REASONS = {
+    Gap.INSTRUCTION: f"it ran an instruction that the counter cannot follow; {_HARDWARE}",
+    Gap.THREAD_REGISTER: f"it uses the %gs register, which the counter needs; {_HARDWARE}",
+    Gap.TRACING: "it uses ptrace or single-stepping; run it without the debugger or tracer",
+    Gap.SANDBOX: "it restricts itself (seccomp, W^X or a shadow stack); turn its sandbox off",
+    Gap.PRIVILEGED_PROGRAM: "it gains privileges (setuid, setgid or capabilities); "
+    "run flopscope as that user",
+    Gap.FOREIGN_PROGRAM: "the counter cannot load it (a 32-bit, foreign or unreadable program); "
+    f"{_HARDWARE}",
+    Gap.RECORD_UNREACHABLE: "it started where flopscope's files and /proc are out of reach (a "
+    "container, a chroot or another user); run flopscope inside there",
+    Gap.NO_MEMORY: "the counter could not have its memory; raise `ulimit -v`, and allow "
+    "writable code",
+    Gap.ADDRESS_CLASH: f"it mapped memory over the counter's own; {_HARDWARE}",
+    Gap.RECORD_FULL: "the counter ran out of room for counts; raise `ulimit -f` and `ulimit -v`",
+    Gap.UNREADABLE_CODE: "it ran code that the counter cannot read (execute-only memory, or no "
+    f"/proc); {_HARDWARE}",
+    Gap.SHARED_MEMORY_CHILD: f"it shares its memory with another process; {_HARDWARE}",
+    Gap.RESTARTABLE_SEQUENCE: "it has a restartable sequence that the counter cannot keep whole; "
+    "set GLIBC_TUNABLES=glibc.pthread.rseq=0",
+    Gap.UNREACHED_THREAD: "a thread could not be taken over (it blocks every signal, or was in "
+    "the middle of a write); start the program with `flopscope run`",
+    Gap.CUDA: "CUDA started, and counting the CPU would slow its kernel launches; "
+    "--backend software counts both",
+}
+
+
+def reasons_in(session: Session) -> list[str]:
+    return [REASONS[gap] for gap in Gap if session.gaps[gap].count]
+
+
+def notes_on(session: Session) -> list[str]:
+    notes = []
+    for gap, note in zip(Gap, session.gaps, strict=True):
+        if note.count:
+            name = note.name.decode(errors="backslashreplace")
+            often = f" ({note.count} times in all)" if note.count > 1 else ""
+            notes.append(
+                f"Some CPU work of {name} (pid {note.pid}) went uncounted{often}: {REASONS[gap]}."
+            )
+    return notes

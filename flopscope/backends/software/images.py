@@ -1,0 +1,202 @@
+"""Reading the record's images: totals by shape, for each thread and each place in the code."""
+
+import itertools
+import mmap
+import operator
+import struct
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from ctypes import sizeof
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from flopscope.backends.software import layout
+from flopscope.backends.software.record import DamagedRecord, Record
+
+# By shape.
+Totals = Counter[int]
+_COUNTER_BYTES = 8
+_PATH_BYTES = 4096
+_MEMORY_FILES = (b"/memfd:", b"/dev/zero", b"/SYSV")
+_TERM = struct.Struct("HH")
+_ENDED_TOTAL = struct.Struct("Qq")
+
+
+class Site(NamedTuple):
+    """Straight-line code at an offset in a file; or, with no path, at an address in a process."""
+
+    path: bytes
+    offset: int
+    pid: int
+    # Each counted instruction's distance from the start, and its shape.
+    terms: tuple[tuple[int, int], ...]
+
+
+@dataclass
+class Work:
+    """What some images have done."""
+
+    # By (pid, tid). A tid of None is for threads that could not be told apart.
+    threads: dict[tuple[int, int | None], Totals] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )
+    # Passes through each site.
+    sites: Counter[Site] = field(default_factory=Counter)
+    names: dict[int, bytes] = field(default_factory=dict)
+
+    def add(self, other: "Work") -> None:
+        for thread, totals in other.threads.items():
+            self.threads[thread].update(totals)
+        self.sites.update(other.sites)
+        self.names.update(other.names)
+
+
+@dataclass
+class _SlabReading:
+    header: layout.Slab
+    counters: "array[int]" = field(default_factory=lambda: array("q"))
+    totals: Totals = field(default_factory=Counter)
+
+
+class ImageReader:
+    """One process, from a fork or exec to the next. Each refresh reads only what has changed."""
+
+    def __init__(self, record: Record, offset: int) -> None:
+        self._record = record
+        self._offset = offset
+        self.header = record.part(layout.Image, offset)
+        self.slabs: dict[int, _SlabReading] = {}
+        self._sites: dict[int, Site] = {}
+        self._paths: dict[int, bytes] = {}
+        self._passes: Counter[int] = Counter()
+        # It had ended before the last refresh began, so that one saw its last count.
+        self.finished = False
+
+    def refresh(self) -> None:
+        self.finished = bool(self.header.ended)
+        self.header = self._record.part(layout.Image, self._offset)
+        if self.header.site_count > self.header.site_capacity:
+            raise DamagedRecord
+        for offset, header in self._record.chain(layout.Slab, self.header.newest_slab):
+            slab = self.slabs.setdefault(offset, _SlabReading(header))
+            slab.header = header
+            self._read_counters(offset, slab)
+
+    def totals(self) -> Iterator[Totals]:
+        return (slab.totals for slab in self.slabs.values())
+
+    def work(self) -> Work:
+        work = Work(names={self.header.pid: self.header.name} if self.slabs else {})
+        unlogged = {offset: slab.totals.copy() for offset, slab in self.slabs.items()}
+        logged = set()
+        for ended, totals in self._ended_threads():
+            work.threads[ended.pid, ended.tid].update(totals)
+            unlogged.get(ended.slab, Counter()).subtract(totals)
+            logged.add((ended.slab, ended.tid))
+        for offset, totals in unlogged.items():
+            header = self.slabs[offset].header
+            pid, tid = (self.header.pid, None) if header.mixed else (header.pid, header.tid)
+            if any(totals.values()) or (tid and (offset, tid) not in logged):
+                work.threads[pid, tid].update(totals)
+
+        for index, passes in self._passes.items():
+            work.sites[self._site(index)] += passes
+        return work
+
+    def discard(self) -> None:
+        self._record.discard(self._offset, self.header.size)
+        for offset, slab in self.slabs.items():
+            used = sizeof(layout.Slab) + len(slab.counters) * _COUNTER_BYTES
+            self._record.discard(offset, used + -used % mmap.PAGESIZE)
+
+    def _read_counters(self, offset: int, slab: _SlabReading) -> None:
+        now = array(
+            "q",
+            self._record.read(
+                offset + sizeof(layout.Slab), self.header.site_count * _COUNTER_BYTES
+            ),
+        )
+        before = slab.counters
+        before.extend(itertools.repeat(0, len(now) - len(before)))
+        if now != before:
+            for index in itertools.compress(itertools.count(), map(operator.ne, now, before)):
+                change = now[index] - before[index]
+                self._passes[index] += change
+                for _, shape in self._site(index).terms:
+                    slab.totals[shape] += change
+        slab.counters = now
+
+    def _site(self, index: int) -> Site:
+        if index not in self._sites:
+            at = self._offset + self.header.sites_at + index * sizeof(layout.Site)
+            site = self._record.part(layout.Site, at)
+            terms = self._record.read(
+                self._offset + self.header.terms_at + site.first_term * _TERM.size,
+                site.term_count * _TERM.size,
+            )
+            path = self._path(site.path)
+            place = (path, site.file_offset, 0) if path else (b"", site.address, self.header.pid)
+            self._sites[index] = Site(*place, tuple(_TERM.iter_unpack(terms)))
+        return self._sites[index]
+
+    def _path(self, at: int) -> bytes:
+        """Empty for memory that is not a file's."""
+        if at not in self._paths:
+            path = self._record.read(self._offset + self.header.paths_at + at, _PATH_BYTES)
+            on_disk = path.startswith(b"/") and not path.startswith(_MEMORY_FILES)
+            self._paths[at] = path.partition(b"\0")[0] if on_disk else b""
+        return self._paths[at]
+
+    def _ended_threads(self) -> Iterator[tuple[layout.EndedThread, dict[int, int]]]:
+        log = self._record.read(self._offset + self.header.log_at, self.header.log_bytes)
+        at = 0
+        while at + sizeof(layout.EndedThread) <= len(log):
+            ended = layout.EndedThread.from_buffer_copy(log, at)
+            start = at + sizeof(layout.EndedThread)
+            at = start + ended.total_count * _ENDED_TOTAL.size
+            if at > len(log):
+                raise DamagedRecord
+            yield ended, dict(_ENDED_TOTAL.iter_unpack(log[start:at]))
+
+
+class Images:
+    """Every image of a run. Those that have ended are added up and their memory is given back."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._newest = 0
+        self.live: list[ImageReader] = []
+        self._retired = Work()
+        self._retired_totals: Totals = Counter()
+        self.any_seen = False
+
+    def refresh(self) -> None:
+        newest = self._record.session.newest_image
+        fresh = [offset for offset, _ in self._record.chain(layout.Image, newest, self._newest)]
+        self._newest = newest
+        self.any_seen |= bool(fresh)
+        self.live += [ImageReader(self._record, offset) for offset in reversed(fresh)]
+        for image in self.live:
+            image.refresh()
+        for image in self.live:
+            if image.finished:
+                self._retired.add(image.work())
+                for totals in image.totals():
+                    self._retired_totals.update(totals)
+                image.discard()
+        self.live = [image for image in self.live if not image.finished]
+
+    def totals(self) -> Totals:
+        totals = self._retired_totals.copy()
+        for image in self.live:
+            for part in image.totals():
+                totals.update(part)
+        return totals
+
+    def work(self) -> Work:
+        work = Work()
+        work.add(self._retired)
+        for image in self.live:
+            work.add(image.work())
+        return work

@@ -1,0 +1,174 @@
+"""Gets the counter into a running process.
+
+One thread is stopped by ptrace for a moment, and sent to a few instructions in the spare end of the
+vDSO. They map the counter, which takes over the other threads from inside. Redirecting the thread
+is a single ptrace call, and what follows needs no help, so the target survives flopscope's death at
+any point.
+"""
+
+import contextlib
+import ctypes
+import errno
+import mmap
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from flopscope.backends.software import gaps, native
+from flopscope.backends.software.layout import Attachment
+from flopscope.backends.software.record import Record
+from flopscope.errors import BackendUnavailable
+
+_CONT, _DETACH, _GETREGSET, _SETREGSET, _SEIZE, _INTERRUPT = 7, 17, 0x4204, 0x4205, 0x4206, 0x4207
+_GENERAL_REGISTERS = 1
+_EVENT_STOP = 128
+_WAIT_ANY_THREAD = 0x40000000
+_BUFFER_BYTES = 1024
+_ELF_64_BIT = b"\x7fELF\x02"
+_ANSWER_SECONDS = 10
+_POLL_SECONDS = 0.001
+
+
+class _Vector(ctypes.Structure):
+    _fields_ = (("base", ctypes.c_void_p), ("length", ctypes.c_size_t))
+
+
+def inject(pid: int, record: Record) -> None:
+    try:
+        _require_reachable(pid)
+        with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory, _held_open() as files:
+            _run_bootstrap(pid, memory.fileno(), record, files)
+    except PermissionError:
+        raise BackendUnavailable(_why_refused(pid)) from None
+    except (FileNotFoundError, ProcessLookupError, ChildProcessError):
+        raise BackendUnavailable(f"process {pid} has ended; check the pid") from None
+
+
+def _run_bootstrap(pid: int, memory: int, record: Record, files: list[bytes]) -> None:
+    library = native.library()
+    code = ctypes.create_string_buffer(_BUFFER_BYTES)
+    length = library.flopscope_bootstrap(code)
+    address = _vdso_end(pid) - length
+    # An earlier flopscope may have been killed before it could clear its copy.
+    if os.pread(memory, length, address) not in (bytes(length), code.raw[:length]):
+        raise BackendUnavailable(f"process {pid} has no room in its vDSO; use `flopscope run`")
+    os.pwrite(memory, code.raw[:length], address)
+
+    asleep_since = library.flopscope_asleep_since(pid)
+    with _stopped(pid):
+        registers = ctypes.create_string_buffer(_BUFFER_BYTES)
+        vector = _Vector(ctypes.addressof(registers), _BUFFER_BYTES)
+        _ptrace(_GETREGSET, pid, _GENERAL_REGISTERS, ctypes.addressof(vector))
+        request, request_at = ctypes.create_string_buffer(_BUFFER_BYTES), ctypes.c_uint64()
+        request_bytes = library.flopscope_plan_injection(
+            request,
+            ctypes.byref(request_at),
+            registers,
+            ctypes.c_uint64(address),
+            ctypes.c_int64(asleep_since),
+            ctypes.c_size_t(mmap.PAGESIZE),
+            *files,
+            record.path.encode(),
+        )
+        os.pwrite(memory, request.raw[:request_bytes], request_at.value)
+        _ptrace(_SETREGSET, pid, _GENERAL_REGISTERS, ctypes.addressof(vector))
+
+    deadline = time.monotonic() + _ANSWER_SECONDS
+    while record.session.attached == Attachment.NONE and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    if record.session.attached != Attachment.COUNTING:
+        record.session.released = True
+        why = gaps.reasons_in(record.session) or [
+            "it did not load the counter; use `flopscope run`"
+        ]
+        raise BackendUnavailable(f"the software counter cannot take over process {pid}: {why[0]}")
+    # Only now is it certain that the thread will not come back through the bootstrap.
+    os.pwrite(memory, bytes(length), address)
+
+
+@contextlib.contextmanager
+def _held_open() -> Iterator[list[bytes]]:
+    """Short names for the library and the loader: the request goes on the target's stack."""
+    with open(native.LIBRARY, "rb") as library, open(native.LOADER, "rb") as loader:
+        yield [b"/proc/%d/fd/%d" % (os.getpid(), file.fileno()) for file in (library, loader)]
+
+
+@contextlib.contextmanager
+def _stopped(tid: int) -> Iterator[None]:
+    _ptrace(_SEIZE, tid)
+    try:
+        _ptrace(_INTERRUPT, tid)
+        while True:
+            status = os.waitpid(tid, _WAIT_ANY_THREAD)[1]
+            if not os.WIFSTOPPED(status):
+                raise ProcessLookupError
+            if status >> 16 == _EVENT_STOP:
+                break
+            # One of the program's own signals came first. Any stop uses up the interrupt.
+            _ptrace(_INTERRUPT, tid)
+            _ptrace(_CONT, tid, 0, os.WSTOPSIG(status))
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            _ptrace(_DETACH, tid)
+
+
+def _ptrace(request: int, tid: int, address: int = 0, data: int = 0) -> None:
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.ptrace(request, tid, ctypes.c_void_p(address), ctypes.c_void_p(data)) == -1:
+        code = ctypes.get_errno() or errno.EPERM
+        raise OSError(code, os.strerror(code))
+
+
+def _vdso_end(pid: int) -> int:
+    for line in Path(f"/proc/{pid}/maps").read_bytes().splitlines():
+        if line.endswith(b" [vdso]"):
+            return int(line.split()[0].split(b"-")[1], 16)
+    raise BackendUnavailable(f"process {pid} has no vDSO; start it with `flopscope run`")
+
+
+def _status(process: int | str) -> dict[str, str]:
+    lines = Path(f"/proc/{process}/status").read_text(errors="replace").splitlines()
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def _require_reachable(pid: int) -> None:
+    """The target has to open this process's files, and to be able to run the counter."""
+    status, own = _status(pid), _status("self")
+    problem = None
+    if status["Uid"] != own["Uid"]:
+        owner = status["Uid"].split()[0]
+        problem = f"is owned by another user (uid {owner}); run flopscope as that user"
+    elif status["State"][0] in "Tt":
+        problem = "is stopped; continue it with `kill -CONT`, or leave the debugger"
+    elif status["State"][0] in "ZX":
+        problem = "has lost its main thread; start it with `flopscope run`"
+    elif status["TracerPid"] != "0":
+        problem = f"is being traced by process {status['TracerPid']}; detach that first"
+    elif (
+        any(status.get(key, "") > own.get(key, "") for key in ("Seccomp", "Seccomp_filters"))
+        or status.get("Seccomp") == "1"
+    ):
+        problem = "has a seccomp filter, which the counter could trip; turn its sandbox off"
+    elif os.readlink(f"/proc/{pid}/ns/pid") != os.readlink("/proc/self/ns/pid"):
+        problem = "is in another container; run flopscope inside it"
+    else:
+        with open(f"/proc/{pid}/exe", "rb") as program:
+            if program.read(len(_ELF_64_BIT)) != _ELF_64_BIT:
+                problem = "is not a 64-bit program; use --backend perf on a machine with a PMU"
+    if problem:
+        raise BackendUnavailable(f"process {pid} {problem}")
+
+
+def _why_refused(pid: int, setting: Path = Path("/proc/sys/kernel/yama/ptrace_scope")) -> str:
+    scope = setting.read_text().strip() if setting.exists() else "0"
+    if scope != "0":
+        return (
+            f"kernel.yama.ptrace_scope is {scope}, which forbids attaching to process {pid}; "
+            "set it to 0, or start the program with `flopscope run`"
+        )
+    return (
+        f"ptrace may not attach to process {pid}, which is not dumpable or is in a sandbox; "
+        "start it with `flopscope run`"
+    )

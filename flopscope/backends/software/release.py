@@ -1,0 +1,57 @@
+"""Letting go, from outside, of the processes that are still counted."""
+
+import contextlib
+import time
+
+from flopscope.backends.software import native
+from flopscope.backends.software.images import ImageReader
+from flopscope.backends.software.layout import Slab, ThreadState
+from flopscope.backends.software.record import Record
+
+POLL_SECONDS = 0.002
+# A thread that makes a system call in this time lets go with no signal, which could race an exec.
+GRACE_SECONDS = 0.02
+PATIENCE_SECONDS = 2
+
+
+def release(record: Record, images: list[ImageReader]) -> None:
+    """One thread that learns of this lets go of its whole process."""
+    record.session.released = True
+    running = [image for image in images if not image.header.ended and _maps_record(record, image)]
+    for image in running:
+        for offset in image.slabs:
+            record.ask_for_attention(offset)
+
+    start = time.monotonic()
+    signalled = False
+    while running and (waited := time.monotonic() - start) < PATIENCE_SECONDS:
+        time.sleep(POLL_SECONDS)
+        threads = {
+            image: [record.part(Slab, offset) for offset in image.slabs] for image in running
+        }
+        running = [
+            image for image in running if _is_held(threads[image]) and _maps_record(record, image)
+        ]
+        if not signalled and waited >= GRACE_SECONDS:
+            signalled = True
+            # A process that sleeps where it cannot be woken unharmed lets go when it wakes.
+            running = [image for image in running if any(map(_interrupt, threads[image]))]
+
+
+def _is_held(threads: list[Slab]) -> bool:
+    states = {thread.state for thread in threads}
+    return bool(states & {ThreadState.IN_CACHE, ThreadState.IN_RUNTIME}) or (
+        ThreadState.IN_CALL in states and ThreadState.NATIVE not in states
+    )
+
+
+def _interrupt(thread: Slab) -> bool:
+    counted = thread.state in (ThreadState.IN_CACHE, ThreadState.IN_CALL)
+    return counted and bool(native.library().flopscope_interrupt(thread.pid, thread.tid))
+
+
+def _maps_record(record: Record, image: ImageReader) -> bool:
+    """The pid may by now be another process's, or be meant in another namespace."""
+    with contextlib.suppress(OSError), open(f"/proc/{image.header.pid}/maps", "rb") as maps:
+        return any(b"/memfd:" in line and int(line.split()[4]) == record.inode for line in maps)
+    return False

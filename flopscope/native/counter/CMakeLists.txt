@@ -1,0 +1,29 @@
+if(NOT IS_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/${CMAKE_SYSTEM_PROCESSOR}")
+  return()
+endif()
+set(isa "${CMAKE_SYSTEM_PROCESSOR}")
+
+file(GLOB sources CONFIGURE_DEPENDS *.c "${isa}/*.c" "${isa}/*.S")
+list(FILTER sources EXCLUDE REGEX "/(loader|start|library|attach|inject|bootstrap)\\.[cS]$")
+
+# The counter shares threads with the program: it uses no libc, no thread-local storage (so no
+# stack protector) and no floating-point register.
+add_library(counter-core OBJECT ${sources})
+target_include_directories(counter-core PUBLIC . "${isa}")
+target_compile_definitions(counter-core PUBLIC _GNU_SOURCE)
+target_compile_options(counter-core PUBLIC
+  -O2 -fPIC -ffreestanding -fno-stack-protector -U_FORTIFY_SOURCE -mgeneral-regs-only
+  -fno-strict-aliasing $<$<STREQUAL:${isa},x86_64>:-fcf-protection=none>
+  $<$<STREQUAL:${isa},aarch64>:-mno-outline-atomics>)
+target_link_options(counter-core PUBLIC -nostdlib -Wl,-z,noexecstack -Wl,-z,defs)
+
+# Nothing relocates the loader, nor the library where `attach` maps it. So the counter keeps no
+# initialised pointer in its data, and a test checks that.
+add_executable(flopscope-loader loader.c "${isa}/start.S")
+target_link_libraries(flopscope-loader PRIVATE counter-core)
+target_link_options(flopscope-loader PRIVATE -static-pie)
+
+add_library(flopscope-counter SHARED library.c attach.c "${isa}/inject.c" "${isa}/bootstrap.S")
+target_link_libraries(flopscope-counter PRIVATE counter-core)
+
+add_custom_target(counter DEPENDS flopscope-loader flopscope-counter)

@@ -1,0 +1,423 @@
+#include "cache.h"
+
+#include "control.h"
+#include "isa.h"
+#include "mappings.h"
+#include "rseq.h"
+
+/* The cache is shared out by what an average block needs, as measured on CPython with NumPy. */
+#define CODE_BYTES_PER_BLOCK 128
+#define MARKS_PER_BLOCK 9
+#define EXITS_PER_BLOCK 3
+#define MIN_CACHE_BYTES (1 * MIB)
+/* Under `ulimit -v`, the cache takes at most this share. */
+#define ADDRESS_SPACE_SHARE 16
+/* A block that checks its code on each entry is kept short. */
+#define CHANGING_SOURCE_BYTES 256
+#define PC_BUCKETS (64 * KIB)
+#define PAGE_BUCKETS (4 * KIB)
+/* How many calls and jumps ahead of the program to translate. Each saves an entry to the runtime,
+ * unless the program goes another way. */
+#define LOOK_AHEAD 3
+
+/* Blocks, exits and their lists use index 0 for none. Block 0 is the permanent lookup code. */
+struct block {
+    uint64_t pc;
+    /* Offsets into the cache. `entry` is 0 if no indirect branch has come here. */
+    uint32_t start, entry, body;
+    uint32_t first_mark;
+    uint32_t next_by_pc, next_by_page, next_entry;
+    uint32_t first_incoming;
+    uint32_t checksum;
+    uint16_t source_bytes;
+    bool counts, valid;
+};
+
+uint8_t **lookup_table;
+uint8_t *lookup_code;
+uint32_t cache_generation;
+
+static uint8_t *memory, *cursor, *permanent_end, *stubs, *lookup_miss;
+static size_t memory_bytes;
+static struct block *blocks;
+static struct exit *exits;
+static struct mark *marks;
+static uint64_t *literals;
+static uint32_t block_capacity, block_count, exit_count, mark_count, literal_count;
+static uint32_t permanent_marks;
+static uint32_t by_pc[PC_BUCKETS], by_page[PAGE_BUCKETS], by_slot[LOOKUP_SLOTS];
+
+static uint32_t *pc_bucket(uint64_t pc) {
+    return &by_pc[(pc ^ pc >> 16) % PC_BUCKETS];
+}
+
+static uint32_t *page_bucket(uint64_t pc) {
+    return &by_page[pc / SMALLEST_PAGE % PAGE_BUCKETS];
+}
+
+static uint8_t *stub_of(uint32_t exit) {
+    return stubs + exit * ISA_EXIT_STUB_BYTES;
+}
+
+static void empty_lookup_table(void) {
+    for (size_t slot = 0; slot < LOOKUP_SLOTS; slot++)
+        PUBLISH(lookup_table[slot], lookup_miss);
+}
+
+static void start_afresh(void) {
+    cursor = permanent_end;
+    mark_count = permanent_marks;
+    block_count = exit_count = 1;
+    literal_count = 0;
+}
+
+bool cache_create(void) {
+    size_t budget = MIN(session->cache_bytes, address_space_limit() / ADDRESS_SPACE_SHARE);
+    size_t code_share = CODE_BYTES_PER_BLOCK + EXITS_PER_BLOCK * ISA_EXIT_STUB_BYTES;
+    size_t data_share = sizeof *literals + sizeof *blocks + EXITS_PER_BLOCK * sizeof *exits +
+                        MARKS_PER_BLOCK * sizeof *marks;
+    block_capacity = MAX(budget, MIN_CACHE_BYTES) / (code_share + data_share);
+    size_t code_bytes = ROUND_UP(block_capacity * code_share, LARGEST_PAGE);
+    memory_bytes = ROUND_UP(code_bytes + block_capacity * data_share, LARGEST_PAGE);
+
+    memory = reserve_memory(memory_bytes);
+    lookup_table = isa_map_lookup_table(LOOKUP_SLOTS * sizeof *lookup_table);
+    if (!memory || !lookup_table ||
+        failed(sys(mprotect, memory, code_bytes, PROT_READ | PROT_WRITE | PROT_EXEC))) {
+        cache_destroy();
+        return false;
+    }
+    stubs = memory + block_capacity * CODE_BYTES_PER_BLOCK;
+    literals = (uint64_t *)(memory + code_bytes);
+    blocks = (struct block *)(literals + block_capacity);
+    exits = (struct exit *)(blocks + block_capacity);
+    marks = (struct mark *)(exits + block_capacity * EXITS_PER_BLOCK);
+
+    struct translation lookup = {.start = memory, .cursor = memory};
+    isa_translate_lookup(&lookup);
+    lookup_code = lookup.body;
+    lookup_miss = lookup.entry;
+    permanent_end = lookup.cursor;
+    permanent_marks = mark_count;
+    empty_lookup_table();
+    start_afresh();
+    return true;
+}
+
+void cache_destroy(void) {
+    rseq_forget_sequences();
+    if (memory)
+        sys(munmap, memory, memory_bytes);
+    if (lookup_table)
+        sys(munmap, lookup_table, LOOKUP_SLOTS * sizeof *lookup_table);
+    memory = cursor = stubs = NULL;
+    lookup_table = NULL;
+    memory_bytes = block_count = exit_count = 0;
+}
+
+bool cache_overlaps(uint64_t start, uint64_t end) {
+    return memory &&
+           ((start < (uint64_t)memory + memory_bytes && end > (uint64_t)memory) ||
+            (start < (uint64_t)(lookup_table + LOOKUP_SLOTS) && end > (uint64_t)lookup_table));
+}
+
+static struct block *find_block(uint64_t pc) {
+    for (uint32_t *link = pc_bucket(pc); *link;) {
+        struct block *block = &blocks[*link];
+        if (!block->valid)
+            *link = block->next_by_pc;
+        else if (block->pc == pc)
+            return block;
+        else
+            link = &block->next_by_pc;
+    }
+    return NULL;
+}
+
+void cache_link(uint32_t index) {
+    struct exit *exit = &exits[index];
+    struct block *target = find_block(exit->target);
+    /* Two threads can take one exit before either has linked it. */
+    if (!target || !exit->branch || isa_branch_target(memory + exit->branch) != stub_of(index))
+        return;
+    exit->next_incoming = target->first_incoming;
+    target->first_incoming = index;
+    isa_patch_branch(memory + exit->branch, memory + target->body);
+}
+
+static void unlink_incoming(struct block *block) {
+    for (uint32_t index = block->first_incoming; index; index = exits[index].next_incoming)
+        isa_patch_branch(memory + exits[index].branch, stub_of(index));
+    block->first_incoming = 0;
+}
+
+static uint8_t *entry_or_miss(uint32_t index) {
+    return index ? memory + blocks[index].entry : lookup_miss;
+}
+
+static void add_to_lookup(struct block *block) {
+    size_t slot = isa_lookup_slot(block->pc);
+    block->next_entry = by_slot[slot];
+    isa_chain_entry(memory + block->entry, entry_or_miss(block->next_entry));
+    by_slot[slot] = block - blocks;
+    PUBLISH(lookup_table[slot], memory + block->entry);
+}
+
+/* The link that leads to the block in its chain, or NULL; *before is the block that holds it. */
+static uint32_t *link_in_lookup(const struct block *block, struct block **before) {
+    uint32_t *link = &by_slot[isa_lookup_slot(block->pc)];
+    for (*before = NULL; *link && &blocks[*link] != block; link = &(*before)->next_entry)
+        *before = &blocks[*link];
+    return *link ? link : NULL;
+}
+
+static void invalidate_block(struct block *block) {
+    block->valid = false;
+    unlink_incoming(block);
+    struct block *before;
+    uint32_t *link = block->entry ? link_in_lookup(block, &before) : NULL;
+    if (!link)
+        return;
+    *link = block->next_entry;
+    if (before)
+        isa_chain_entry(memory + before->entry, entry_or_miss(*link));
+    else
+        PUBLISH(lookup_table[isa_lookup_slot(block->pc)], entry_or_miss(*link));
+}
+
+void cache_unlink_all(void) {
+    for (uint32_t index = 1; index < block_count; index++)
+        unlink_incoming(&blocks[index]);
+    empty_lookup_table();
+    memset(by_slot, 0, sizeof by_slot);
+}
+
+void cache_invalidate(uint64_t start, uint64_t end) {
+    if (!memory)
+        return;
+    /* Blocks are listed by the page that they start in, and may reach into the next. */
+    uint64_t page = ROUND_DOWN(start - MIN(start, BLOCK_MAX_SOURCE_BYTES), SMALLEST_PAGE);
+    for (size_t seen = 0; page < end && seen < PAGE_BUCKETS; page += SMALLEST_PAGE, seen++) {
+        for (uint32_t *link = page_bucket(page); *link;) {
+            struct block *block = &blocks[*link];
+            if (block->valid && block->pc < end && block->pc + block->source_bytes > start)
+                invalidate_block(block);
+            if (block->valid)
+                link = &block->next_by_page;
+            else
+                *link = block->next_by_page;
+        }
+    }
+}
+
+void cache_invalidate_counting_blocks(void) {
+    for (uint32_t index = 1; index < block_count; index++)
+        if (blocks[index].valid && blocks[index].counts)
+            invalidate_block(&blocks[index]);
+}
+
+static uint32_t checksum_of(const struct block *block) {
+    const uint64_t odd_multiplier = 0x9e3779b97f4a7c15;
+    const uint8_t *code = (const uint8_t *)block->pc, *end = code + block->source_bytes;
+    uint64_t sum = 0, word;
+    for (; code + sizeof word <= end; code += sizeof word) {
+        __builtin_memcpy(&word, code, sizeof word);
+        sum = (sum ^ sum >> 32 ^ word) * odd_multiplier;
+    }
+    for (word = 0; code < end; code++)
+        word = word << 8 | *code;
+    return (sum ^ sum >> 32 ^ word) * odd_multiplier >> 32;
+}
+
+void cache_invalidate_changed_blocks(void) {
+    for (uint32_t index = 1; index < block_count; index++)
+        if (blocks[index].valid && blocks[index].checksum != checksum_of(&blocks[index]))
+            invalidate_block(&blocks[index]);
+}
+
+static bool has_room(void) {
+    return block_count < block_capacity && cursor + BLOCK_MAX_CODE_BYTES <= stubs &&
+           exit_count + BLOCK_MAX_EXITS <= block_capacity * EXITS_PER_BLOCK &&
+           mark_count + BLOCK_MAX_MARKS <= block_capacity * MARKS_PER_BLOCK;
+}
+
+static void flush(void) {
+    cache_unlink_all();
+    control_await_empty_cache();
+    rseq_forget_sequences();
+    memset(by_pc, 0, sizeof by_pc);
+    memset(by_page, 0, sizeof by_page);
+    start_afresh();
+    cache_generation++;
+}
+
+static struct translation plan(uint64_t pc, const struct mapping *mapping, bool wants_entry) {
+    struct translation translation = {
+        .pc = pc,
+        .limit = MIN(mapping->end, pc + BLOCK_MAX_SOURCE_BYTES),
+        .file_offset = mapping->file_offset + (pc - mapping->start),
+        .path = mapping->path,
+        .can_change = mapping_can_change(mapping),
+        .wants_entry = wants_entry,
+        .start = cursor,
+        .cursor = cursor,
+        .gap = GAP_NONE,
+    };
+    /* One instruction can straddle two mappings. */
+    const struct mapping *next =
+        pc + SHAPE_CODE_BYTES > mapping->end ? mappings_find(mapping->end) : NULL;
+    if (next && next->protection & PROT_READ) {
+        translation.limit = pc + SHAPE_CODE_BYTES;
+        translation.can_change |= mapping_can_change(next);
+    }
+    translation.source = (const uint8_t *)pc;
+    if (translation.can_change) {
+        static uint8_t copy[CHANGING_SOURCE_BYTES];
+        /* The next page may lie beyond the end of a file. */
+        uint64_t page_end = ROUND_UP(pc + SHAPE_CODE_BYTES, SMALLEST_PAGE);
+        translation.limit = MIN(translation.limit, MIN(pc + sizeof copy, page_end));
+        translation.source = memcpy(copy, translation.source, translation.limit - pc);
+    }
+    return translation;
+}
+
+static struct block *translate(struct translation *translation) {
+    uint32_t first_exit = exit_count, first_mark = mark_count;
+    isa_translate(translation);
+    if (!translation->body) {
+        exit_count = first_exit;
+        mark_count = first_mark;
+        return NULL;
+    }
+    uint32_t index = block_count;
+    struct block *block = &blocks[index];
+    *block = (struct block){
+        .pc = translation->pc,
+        .start = translation->start - memory,
+        .entry = translation->entry ? translation->entry - memory : 0,
+        .body = translation->body - memory,
+        .first_mark = first_mark,
+        .next_by_pc = *pc_bucket(translation->pc),
+        .next_by_page = *page_bucket(translation->pc),
+        .source_bytes = translation->source_end - translation->pc,
+        .counts = translation->counts,
+        .valid = true,
+    };
+    block->checksum = checksum_of(block);
+    *pc_bucket(block->pc) = *page_bucket(block->pc) = index;
+    cursor = translation->cursor;
+    PUBLISH(block_count, index + 1);
+    if (block->entry)
+        add_to_lookup(block);
+    for (uint32_t exit = first_exit; exit < exit_count; exit++)
+        cache_link(exit);
+    return block;
+}
+
+static void look_ahead(const struct translation *from, unsigned depth);
+
+static void translate_early(uint64_t pc, bool wants_entry, unsigned depth) {
+    const struct mapping *mapping = pc ? mappings_find(pc) : NULL;
+    if (!mapping || mapping_can_change(mapping) || !(mapping->protection & PROT_READ) ||
+        !has_room() || find_block(pc))
+        return;
+    struct translation translation = plan(pc, mapping, wants_entry);
+    if (translate(&translation))
+        look_ahead(&translation, depth);
+}
+
+static void look_ahead(const struct translation *from, unsigned depth) {
+    uint32_t last_exit = exit_count - 1;
+    if (!depth)
+        return;
+    translate_early(from->successor, false, depth - 1);
+    if (from->successor)
+        cache_link(last_exit);
+    translate_early(from->return_pc, true, depth - 1);
+}
+
+uint8_t *cache_code_for(uint64_t pc, bool by_lookup, enum gap *gap) {
+    struct block *block = find_block(pc), *before;
+    if (block && by_lookup && block->entry && !link_in_lookup(block, &before))
+        add_to_lookup(block);
+    /* An entry has to sit just before its body, so a block that lacks one is translated again. */
+    if (block && (block->entry || !by_lookup))
+        return memory + block->body;
+
+    if (!has_room())
+        flush();
+    for (bool reloaded = false;; reloaded = true) {
+        const struct mapping *mapping = mappings_find(pc);
+        if (mapping && !(mapping->protection & PROT_READ)) {
+            *gap = GAP_UNREADABLE_CODE;
+            return NULL;
+        }
+        if (mapping) {
+            struct translation translation = plan(pc, mapping, by_lookup);
+            if ((block = translate(&translation))) {
+                look_ahead(&translation, LOOK_AHEAD);
+                return memory + block->body;
+            }
+            if ((*gap = translation.gap) != GAP_NONE)
+                return NULL;
+        }
+        if (reloaded)
+            return (uint8_t *)pc;
+        if (!mappings_reload()) {
+            *gap = GAP_UNREADABLE_CODE;
+            return NULL;
+        }
+    }
+}
+
+const struct exit *cache_exit_by_index(uint32_t index) {
+    return &exits[index];
+}
+
+const struct exit *cache_exit_at(uint64_t address) {
+    uint64_t index = (address - (uint64_t)stubs) / ISA_EXIT_STUB_BYTES;
+    return index < LOAD(exit_count) ? &exits[index] : NULL;
+}
+
+bool cache_mark_at(uint64_t address, struct mark *mark) {
+    if (address < (uint64_t)memory || address >= (uint64_t)stubs)
+        return false;
+    uint32_t offset = address - (uint64_t)memory, low = 0, high = LOAD(block_count);
+    while (high - low > 1) {
+        uint32_t middle = (low + high) / 2;
+        if (blocks[middle].start <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    offset -= blocks[low].start;
+    /* A block's last mark is a sentinel at its end. */
+    const struct mark *found = &marks[blocks[low].first_mark];
+    while (found[1].at <= offset)
+        found++;
+    *mark = *found;
+    if (found->flags & MARK_COPY)
+        mark->pc += offset - found->at;
+    return true;
+}
+
+void cache_add_mark(const struct translation *translation, struct mark mark) {
+    mark.at = translation->cursor - translation->start;
+    /* A mark that covers no code is replaced. Only a block's first mark is at 0. */
+    if (mark.at && marks[mark_count - 1].at == mark.at)
+        mark_count--;
+    marks[mark_count++] = mark;
+}
+
+void cache_add_exit(uint64_t target, uint8_t *branch, bool code_changed) {
+    uint32_t index = exit_count;
+    exits[index] = (struct exit){.target = target, .branch = code_changed ? 0 : branch - memory};
+    isa_write_exit_stub(stub_of(index), index);
+    isa_patch_branch(branch, stub_of(index));
+    PUBLISH(exit_count, index + 1);
+}
+
+const uint64_t *cache_add_literal(uint64_t value) {
+    literals[literal_count] = value;
+    return &literals[literal_count++];
+}

@@ -1,0 +1,223 @@
+#include "control.h"
+
+#include "calls.h"
+#include "interrupted.h"
+#include "isa.h"
+#include "mappings.h"
+#include "runtime.h"
+#include "signals.h"
+#include "tasks.h"
+#include "totals.h"
+
+/* How long to wait for a signal's answer before looking for the reason. */
+#define PATIENCE_NS (2 * NS_PER_MS)
+/* A thread that keeps the signal blocked, or stays in a call that it would harm, is left alone. */
+#define OBSTACLE_NS (50 * NS_PER_MS)
+#define ANSWER_NS (5 * NS_PER_SECOND)
+
+bool counting, counting_over, threads_unreached;
+
+static uint32_t roll_call;
+/* Changes whenever a thread leaves the cache while the lock's holder is waiting for that. */
+static uint32_t departures;
+static bool awaiting_departures;
+
+static void stop_thread(const struct thread *thread) {
+    signals_send_control(slab_of(thread)->pid, slab_of(thread)->tid);
+}
+
+static void announce(struct thread *thread, enum thread_state state) {
+    thread_set_state(thread, state);
+    if (LOAD(awaiting_departures))
+        wake_waiters(&departures);
+}
+
+void control_left_cache(struct thread *thread) {
+    announce(thread, THREAD_IN_RUNTIME);
+}
+
+static void note_unreached(enum gap gap) {
+    record_gap(gap, image->name);
+    STORE(threads_unreached, true);
+}
+
+void control_thread_refused(struct thread *thread, enum gap gap) {
+    note_unreached(gap);
+    announce(thread, THREAD_NATIVE);
+}
+
+/* True once the thread has left `state`; false after PATIENCE_NS. */
+static bool await_departure(const struct thread *thread, enum thread_state state) {
+    STORE(awaiting_departures, true);
+    for (int64_t left = PATIENCE_NS, end = now_ns() + left; left > 0; left = end - now_ns()) {
+        uint32_t seen = LOAD(departures);
+        if (thread_state(thread) != state)
+            break;
+        wait_for_change(&departures, seen, left);
+    }
+    STORE(awaiting_departures, false);
+    return thread_state(thread) != state;
+}
+
+void control_await_empty_cache(void) {
+    FOR_EACH_THREAD (thread) {
+        while (thread_state(thread) == THREAD_IN_CACHE)
+            await_departure(thread, THREAD_IN_CACHE);
+    }
+}
+
+/* A thread in a system call leaves when the call returns. Where the call can be continued exactly,
+ * it is moved out now, so that a handler or an unwinder does not find it at the gate. */
+static void release_from_call(struct thread *thread) {
+    bool parked_already = thread->parked_return;
+    if (!parked_already)
+        thread->parked_return = thread->registers.call_return;
+    if (parked_already ? thread->parked_return != thread->registers.call_return
+                       : interrupted_is_harmless(thread->registers.call_number) ||
+                             (counting_over && !thread->altered.active &&
+                              interrupted_can_wake(slab_of(thread)->tid)))
+        stop_thread(thread);
+}
+
+void control_let_go(void) {
+    STORE(counting, false);
+    counting_over = session_path[0];
+    FOR_EACH_THREAD (thread) {
+        if (!thread_is_counted(thread))
+            continue;
+        STORE(slab_of(thread)->attention, true);
+        if (thread_state(thread) == THREAD_IN_CACHE)
+            stop_thread(thread);
+    }
+    bool unlinked = false;
+    FOR_EACH_THREAD (thread) {
+        while (thread_state(thread) == THREAD_IN_CACHE) {
+            if (!await_departure(thread, THREAD_IN_CACHE) && !unlinked) {
+                cache_unlink_all();
+                unlinked = true;
+            }
+        }
+        if (thread_state(thread) == THREAD_IN_CALL)
+            release_from_call(thread);
+    }
+    signals_unwrap(process_actions);
+    if (counting_over)
+        cache_destroy();
+}
+
+/* Sends a thread the control signal, unless it is ours already or the signal would harm it. */
+static void summon(struct thread *thread) {
+    struct slab *slab = slab_of(thread);
+    enum thread_state state = thread_state(thread);
+    if (state != THREAD_NATIVE && state != THREAD_IN_CALL)
+        return;
+    struct blocked_call *call = &thread->blocked;
+    int64_t deadline = now_ns() + OBSTACLE_NS;
+    for (;;) {
+        task_read_call(slab->tid, call);
+        if (call->known && call->return_pc == (uint64_t)isa_gate_return)
+            return;
+        if (!call->known || !interrupted_would_cut_short(call))
+            break;
+        if (now_ns() > deadline) {
+            note_unreached(GAP_UNREACHED_THREAD);
+            return;
+        }
+        wait_for_change(&roll_call, roll_call, PATIENCE_NS);
+    }
+    if (call->known && interrupted_forgets_timeout(call)) {
+        call->asleep_since_ns = task_asleep_since(slab->tid);
+        task_read_call(slab->tid, call);
+    }
+    if (__sync_bool_compare_and_swap(&slab->state, state, THREAD_AWAITED))
+        stop_thread(thread);
+}
+
+static void await_answer(struct thread *thread, bool asked_before) {
+    int64_t start = now_ns();
+    while (thread_state(thread) == THREAD_AWAITED) {
+        if (!asked_before && await_departure(thread, THREAD_AWAITED))
+            return;
+        enum task_condition condition = task_condition(slab_of(thread)->tid);
+        if (condition == TASK_RUNS_NO_CODE)
+            return;
+        int64_t limit = condition == TASK_BLOCKS_CONTROL ? OBSTACLE_NS : ANSWER_NS;
+        if ((asked_before && condition == TASK_BLOCKS_CONTROL) || now_ns() - start > limit) {
+            note_unreached(GAP_UNREACHED_THREAD);
+            return;
+        }
+        asked_before = false;
+    }
+}
+
+/* One pass over the process's threads. Returns how many it had not met in this roll call. */
+static unsigned gather_new_threads(void) {
+    unsigned found = 0;
+    struct task_list list;
+    if (!task_list_open(&list))
+        note_unreached(GAP_UNREACHED_THREAD);
+    for (int tid; (tid = task_list_next(&list));) {
+        struct thread *thread = thread_find(tid);
+        if (!thread && !(thread = thread_create(tid, THREAD_NATIVE))) {
+            note_unreached(GAP_NO_MEMORY);
+        } else if (thread->roll_call != roll_call) {
+            thread->roll_call = roll_call;
+            thread->asked_before = thread_state(thread) == THREAD_AWAITED;
+            thread->unanswered = true;
+            summon(thread);
+            found++;
+        }
+    }
+    FOR_EACH_THREAD (thread) {
+        if (thread->unanswered)
+            await_answer(thread, thread->asked_before);
+        thread->unanswered = false;
+    }
+    return found;
+}
+
+static void retire_absent_threads(void) {
+    FOR_EACH_THREAD (thread) {
+        const struct slab *slab = slab_of(thread);
+        if (thread_state(thread) != THREAD_FREE && thread->roll_call != roll_call &&
+            sys(tgkill, slab->pid, slab->tid, 0) == -ESRCH) {
+            totals_log_thread(thread);
+            thread_set_state(thread, THREAD_FREE);
+        }
+    }
+}
+
+bool control_prepare(void) {
+    calls_choose_intercepted();
+    return record_begin_image() && cache_create();
+}
+
+enum gap control_take_over(struct thread **caller) {
+    enum gap gap = isa_check_thread();
+    if (gap != GAP_NONE)
+        return gap;
+    int tid = sys(gettid, 0);
+    struct thread *self = thread_find(tid);
+    if (!self && !(self = thread_create(tid, THREAD_NATIVE)))
+        return GAP_NO_MEMORY;
+    thread_set_state(self, THREAD_IN_RUNTIME);
+    self->roll_call = ++roll_call;
+    threads_unreached = false;
+
+    /* A thread that has not stopped yet can start another, change a handler or unload code. */
+    signals_wrap_control(process_actions);
+    while (gather_new_threads())
+        continue;
+    retire_absent_threads();
+    signals_wrap(process_actions);
+    STORE(counting, true);
+    if (!mappings_reload()) {
+        control_let_go();
+        thread_set_state(self, THREAD_NATIVE);
+        return GAP_UNREADABLE_CODE;
+    }
+    cache_invalidate_changed_blocks();
+    isa_bind_thread(self);
+    *caller = self;
+    return GAP_NONE;
+}

@@ -1,0 +1,45 @@
+/* Counting goes on across an exec by running the loader in the program's place.
+ *
+ * The loader gets the program's own argv and environment, and one more variable, which it removes:
+ *
+ *   FLOPSCOPE_COUNTER=descriptor:signal mask:previous image:length:session path + name of the file
+ *
+ * flopscope itself leaves the first three empty, and the loader then opens the file by name. */
+#ifndef FLOPSCOPE_EXEC_H
+#define FLOPSCOPE_EXEC_H
+
+#include "calls.h"
+
+#define LOADER_VARIABLE "FLOPSCOPE_COUNTER="
+/* The kernel's limits on #! lines: how deep they nest, and their length. */
+#define MAX_SCRIPTS 5
+#define SCRIPT_LINE_BYTES 256
+
+/* Empty in a process that is not followed across exec: one that counts itself. */
+extern char loader_path[PATH_BYTES];
+
+/* What an exec of some file would really run. */
+struct exec_target {
+    int fd;
+    /* For a script: the words that go before its name in argv, last first. */
+    unsigned word_count;
+    const char *words[2 * MAX_SCRIPTS];
+    char lines[MAX_SCRIPTS][SCRIPT_LINE_BYTES + 1];
+};
+
+/* On success target->fd is open. Otherwise it is -1, and the gap says why the program would run
+ * uncounted; GAP_NONE means that the exec will fail. */
+enum gap exec_resolve(const char *path, struct exec_target *target);
+/* Returns only on failure. `thread` may be NULL. */
+void exec_loader(struct thread *thread, const struct exec_target *target, const char *name,
+                 char **argv, char **environment, uint64_t mask);
+/* Returns if the program's own exec is to be made. */
+void exec_follow(struct thread *thread, const struct call *call);
+
+static inline const char *base_name(const char *path) {
+    for (const char *rest; (rest = text_after_word(path, "/"));)
+        path = rest;
+    return path;
+}
+
+#endif

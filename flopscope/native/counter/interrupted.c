@@ -1,0 +1,233 @@
+#include "interrupted.h"
+
+#include <sys/socket.h>
+
+#include "isa.h"
+#include "signals.h"
+#include "tasks.h"
+
+#define NO_CALL (-1)
+#define BUFFER_ARGUMENT 1
+#define LENGTH_ARGUMENT 2
+
+enum continuation {
+    /* Making the call again continues it. select and ppoll have updated their timeouts. */
+    REPEAT,
+    /* The kernel holds the deadline in the thread's restart block. */
+    RESTART_BLOCK,
+    /* Repeated with less time. */
+    TIMEOUT_MS,
+    TIMEOUT_POINTER,
+    /* Repeated for the bytes that are left. */
+    TRANSFER,
+    NEVER
+};
+
+struct rule {
+    enum continuation continuation;
+    int timeout_argument;
+};
+
+static struct rule rule_for(long number, const uint64_t *arguments) {
+    switch (number) {
+#ifdef SYS_poll
+    case SYS_poll:
+#endif
+    case SYS_nanosleep:
+    case SYS_futex:
+    case SYS_restart_syscall:
+        return (struct rule){RESTART_BLOCK, 0};
+    case SYS_clock_nanosleep:
+        return (struct rule){arguments[1] & TIMER_ABSTIME ? REPEAT : RESTART_BLOCK, 0};
+#ifdef SYS_epoll_wait
+    case SYS_epoll_wait:
+#endif
+    case SYS_epoll_pwait:
+        return (struct rule){(int)arguments[3] > 0 ? TIMEOUT_MS : REPEAT, 3};
+    case SYS_rt_sigtimedwait:
+        return (struct rule){arguments[2] ? TIMEOUT_POINTER : REPEAT, 2};
+    case SYS_epoll_pwait2:
+    case SYS_semtimedop:
+        return (struct rule){arguments[3] ? TIMEOUT_POINTER : REPEAT, 3};
+    case SYS_io_getevents:
+        return (struct rule){arguments[4] ? TIMEOUT_POINTER : REPEAT, 4};
+    case SYS_recvfrom:
+        return (struct rule){
+            (arguments[3] & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL ? TRANSFER : REPEAT, 0};
+    case SYS_write:
+    case SYS_sendto:
+        return (struct rule){TRANSFER, 0};
+    case SYS_close: /* the descriptor is gone even after EINTR */
+    case NO_CALL:
+        return (struct rule){NEVER, 0};
+    default:
+        return (struct rule){REPEAT, 0};
+    }
+}
+
+bool interrupted_is_harmless(long number) {
+    switch (number) {
+#ifdef SYS_poll
+    case SYS_poll:
+    case SYS_select:
+    case SYS_pause:
+#endif
+    case SYS_ppoll:
+    case SYS_pselect6:
+    case SYS_rt_sigsuspend:
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_futex:
+    case SYS_restart_syscall:
+    case SYS_wait4:
+    case SYS_waitid:
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool interrupted_would_cut_short(const struct blocked_call *call) {
+    return call->number == SYS_writev || call->number == SYS_sendmsg ||
+           call->number == SYS_sendmmsg || call->number == SYS_recvmmsg ||
+           (call->number == SYS_recvmsg && call->arguments[2] & MSG_WAITALL);
+}
+
+bool interrupted_forgets_timeout(const struct blocked_call *call) {
+    enum continuation continuation = rule_for(call->number, call->arguments).continuation;
+    return continuation == TIMEOUT_MS || continuation == TIMEOUT_POINTER;
+}
+
+bool interrupted_can_wake(int tid) {
+    struct blocked_call call;
+    task_read_call(tid, &call);
+    return !call.known ||
+           !(interrupted_would_cut_short(&call) || interrupted_forgets_timeout(&call));
+}
+
+/* With the pc at the call: has it made at the gate, with what is left of its time or its bytes. */
+static void make_altered_call(struct thread *thread) {
+    struct altered_call *call = &thread->altered;
+    struct rule rule = rule_for(call->number, call->arguments);
+    uint64_t arguments[CALL_ARGUMENTS], *timeout = &arguments[rule.timeout_argument];
+    memcpy(arguments, call->arguments, sizeof arguments);
+    int64_t elapsed = now_ns() - call->started_ns;
+    if (rule.continuation == TIMEOUT_MS) {
+        *timeout = MAX((int)*timeout - elapsed / NS_PER_MS, 0);
+    } else if (rule.continuation == TIMEOUT_POINTER) {
+        struct timespec left = *(const struct timespec *)*timeout;
+        left.tv_sec -= elapsed / NS_PER_SECOND;
+        if ((left.tv_nsec -= elapsed % NS_PER_SECOND) < 0) {
+            left.tv_nsec += NS_PER_SECOND;
+            left.tv_sec--;
+        }
+        call->timeout = left.tv_sec < 0 ? (struct timespec){0} : left;
+        *timeout = (uint64_t)&call->timeout;
+    } else if (rule.continuation == TRANSFER) {
+        arguments[BUFFER_ARGUMENT] += call->carried;
+        arguments[LENGTH_ARGUMENT] -= call->carried;
+    }
+    struct context *context = &thread->registers.context;
+    context_set_call(context, call->number, arguments);
+    thread->registers.call_return = context->pc + ISA_CALL_BYTES;
+    thread->pass_call = call->active = true;
+    STORE(slab_of(thread)->attention, true);
+}
+
+/* With the pc just after the call that `altered` describes. */
+static void continue_call(struct thread *thread) {
+    struct altered_call *call = &thread->altered;
+    struct context *context = &thread->registers.context;
+    enum continuation continuation = rule_for(call->number, call->arguments).continuation;
+    long result = context_result(context);
+    bool cut_short = continuation == TRANSFER && result > 0 &&
+                     call->carried + result < call->arguments[LENGTH_ARGUMENT];
+    if (continuation == NEVER || (result != -EINTR && !cut_short)) {
+        interrupted_restore_call(thread);
+        return;
+    }
+    call->carried += cut_short ? result : 0;
+    context->pc -= ISA_CALL_BYTES;
+    if (continuation == REPEAT || continuation == RESTART_BLOCK)
+        context_set_call(context, continuation == REPEAT ? call->number : SYS_restart_syscall,
+                         call->arguments);
+    else
+        make_altered_call(thread);
+}
+
+static void describe_call(struct thread *thread, long number, const uint64_t *arguments,
+                          int64_t started_ns) {
+    thread->altered =
+        (struct altered_call){.number = number, .started_ns = started_ns, .gap = GAP_NONE};
+    memcpy(thread->altered.arguments, arguments, sizeof thread->altered.arguments);
+}
+
+void interrupted_continue_native(struct thread *thread) {
+    struct context *context = &thread->registers.context;
+    struct blocked_call *blocked = &thread->blocked;
+    uint64_t arguments[CALL_ARGUMENTS];
+    context_arguments(context, arguments);
+    /* The first argument is left out, since on some ISAs the result has replaced it. */
+    bool as_seen =
+        blocked->known && blocked->return_pc == context->pc &&
+        !memcmp(arguments + 1, blocked->arguments + 1, sizeof arguments - sizeof *arguments);
+    blocked->known = false;
+    if (as_seen)
+        describe_call(thread, blocked->number, blocked->arguments,
+                      interrupted_forgets_timeout(blocked) ? blocked->asleep_since_ns : 0);
+    else
+        describe_call(thread, isa_guess_call(context), arguments, now_ns());
+    continue_call(thread);
+}
+
+void interrupted_continue_counted(struct thread *thread, bool at_gate) {
+    struct registers *registers = &thread->registers;
+    bool returned = at_gate && registers->context.pc == registers->call_return;
+    if (returned && !thread->altered.active) {
+        uint64_t arguments[CALL_ARGUMENTS];
+        gate_arguments(registers, arguments);
+        describe_call(thread, registers->call_number, arguments, now_ns());
+    }
+    if (returned)
+        continue_call(thread);
+    else if (thread->altered.active && !thread->altered.is_exec)
+        make_altered_call(thread);
+    else
+        interrupted_restore_call(thread);
+}
+
+void interrupted_watch_exec(struct thread *thread, enum gap gap) {
+    uint64_t arguments[CALL_ARGUMENTS];
+    context_arguments(&thread->registers.context, arguments);
+    describe_call(thread, context_call_number(&thread->registers.context), arguments, 0);
+    thread->altered.is_exec = true;
+    thread->altered.gap = gap;
+    make_altered_call(thread);
+}
+
+void interrupted_leave_gate(struct thread *thread) {
+    if (thread->parked_return == thread->registers.call_return)
+        thread->parked_return = 0;
+    STORE(slab_of(thread)->attention, false);
+}
+
+void interrupted_restore_call(struct thread *thread) {
+    struct altered_call *call = &thread->altered;
+    struct context *context = &thread->registers.context;
+    if (!call->active)
+        return;
+    call->active = false;
+    if (call->gap != GAP_NONE)
+        record_withdraw_gap(call->gap);
+    if (call->is_exec)
+        signals_wrap_control(thread->actions);
+    bool returned = context->pc == thread->registers.call_return;
+    long result = returned ? context_result(context) : -EINTR;
+    context->pc = thread->registers.call_return - ISA_CALL_BYTES;
+    context_set_call(context, call->number, call->arguments);
+    /* A transfer that has moved some bytes ends with their number, whatever stopped it. */
+    if (call->carried)
+        result = call->carried + (failed(result) ? 0 : result);
+    if (returned || call->carried)
+        context_complete_call(context, result);
+}

@@ -1,0 +1,29 @@
+/* Continuing a system call that the control signal interrupted, so that the program never knows.
+ * The kernel restarts most calls by itself; these are the ones that it does not. */
+#ifndef FLOPSCOPE_INTERRUPTED_H
+#define FLOPSCOPE_INTERRUPTED_H
+
+#include "thread.h"
+
+/* The call can be continued exactly, and with its own arguments. */
+bool interrupted_is_harmless(long number);
+/* A signal would end the call with part of its work done, and it cannot be continued. */
+bool interrupted_would_cut_short(const struct blocked_call *call);
+/* The kernel does not keep what is left of this call's timeout. */
+bool interrupted_forgets_timeout(const struct blocked_call *call);
+
+/* Whether a thread, as /proc now shows it, can take the control signal and lose nothing. */
+bool interrupted_can_wake(int tid);
+
+/* After the control signal: each adjusts the thread's context. */
+void interrupted_continue_native(struct thread *thread);
+void interrupted_continue_counted(struct thread *thread, bool at_gate);
+
+/* Has the call at the pc made at the gate, and withdraws `gap` if it returns. */
+void interrupted_watch_exec(struct thread *thread, enum gap gap);
+/* Under the lock: the thread is no longer parked. */
+void interrupted_leave_gate(struct thread *thread);
+/* Gives the program back its arguments and its result, if the call was altered. */
+void interrupted_restore_call(struct thread *thread);
+
+#endif

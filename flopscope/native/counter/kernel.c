@@ -1,0 +1,106 @@
+#include "kernel.h"
+
+#include <linux/futex.h>
+#include <sys/resource.h>
+#include <time.h>
+
+uint64_t page_bytes = SMALLEST_PAGE;
+
+uint64_t set_signal_mask(uint64_t mask) {
+    uint64_t previous = 0;
+    sys(rt_sigprocmask, SIG_SETMASK, &mask, &previous, sizeof mask);
+    return previous;
+}
+
+int64_t now_ns(void) {
+    struct timespec now = {0};
+    sys(clock_gettime, CLOCK_MONOTONIC, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+void *reserve_memory(size_t bytes) {
+    long address = sys(mmap, 0, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    if (failed(address))
+        return NULL;
+    /* These areas are sparse; huge pages would make each cost megabytes. */
+    sys(madvise, address, bytes, MADV_NOHUGEPAGE);
+    return (void *)address;
+}
+
+uint64_t address_space_limit(void) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    sys(prlimit64, 0, RLIMIT_AS, NULL, &limit);
+    return limit.rlim_cur;
+}
+
+/* A futex wait reads the word, and with a zero timeout does nothing more. */
+static bool page_readable(uintptr_t address) {
+    static const struct timespec no_time;
+    enum { UNLIKELY_VALUE = 0x5ca1ab1e };
+    return sys(futex, ROUND_DOWN(address, sizeof(uint32_t)), FUTEX_WAIT_PRIVATE, UNLIKELY_VALUE,
+               &no_time) != -EFAULT;
+}
+
+bool user_readable(const void *address, size_t bytes) {
+    uintptr_t at = (uintptr_t)address, end = at + bytes;
+    for (; at < end; at = ROUND_DOWN(at, SMALLEST_PAGE) + SMALLEST_PAGE)
+        if (!page_readable(at))
+            return false;
+    return end >= (uintptr_t)address;
+}
+
+bool user_string_readable(const char *text) {
+    for (const char *at = text;; at++) {
+        if ((at == text || (uintptr_t)at % SMALLEST_PAGE == 0) && !page_readable((uintptr_t)at))
+            return false;
+        if (!*at)
+            return true;
+    }
+}
+
+bool read_text_file(const char *path, char *text, size_t capacity) {
+    long fd = sys(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (failed(fd))
+        return false;
+    long length = sys(read, fd, text, capacity - 1);
+    sys(close, fd);
+    text[failed(length) ? 0 : length] = '\0';
+    return !failed(length);
+}
+
+enum { UNLOCKED, LOCKED, CONTENDED };
+
+void lock_acquire(lock_t *lock) {
+    if (__sync_bool_compare_and_swap(lock, UNLOCKED, LOCKED))
+        return;
+    while (__atomic_exchange_n(lock, CONTENDED, __ATOMIC_SEQ_CST) != UNLOCKED)
+        sys(futex, lock, FUTEX_WAIT_PRIVATE, CONTENDED);
+}
+
+void lock_release(lock_t *lock) {
+    if (__atomic_exchange_n(lock, UNLOCKED, __ATOMIC_SEQ_CST) == CONTENDED)
+        sys(futex, lock, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void wait_for_change(uint32_t *word, uint32_t seen, int64_t timeout_ns) {
+    struct timespec timeout = {timeout_ns / NS_PER_SECOND, timeout_ns % NS_PER_SECOND};
+    sys(futex, word, FUTEX_WAIT_PRIVATE, seen, &timeout);
+}
+
+void wake_waiters(uint32_t *word) {
+    __atomic_fetch_add(word, 1, __ATOMIC_SEQ_CST);
+    sys(futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
+
+void descriptor_path(char *path, int fd) {
+    text_append_number(text_append(path, "/proc/thread-self/fd/"), fd);
+}
+
+bool descriptor_target(int fd, char target[PATH_BYTES]) {
+    char link[DESCRIPTOR_PATH_BYTES];
+    descriptor_path(link, fd);
+    long length = sys(readlinkat, AT_FDCWD, link, target, PATH_BYTES - 1);
+    target[failed(length) ? 0 : length] = '\0';
+    return !failed(length);
+}

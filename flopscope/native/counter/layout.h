@@ -1,0 +1,164 @@
+/* The record: one sparse memory file that outlives the counted processes, so a crash or a KILL
+ * loses nothing. backends/software/layout.py mirrors this file, and a test holds them equal.
+ *
+ *   session -> image (one for each fork and exec) -> slab (one for each live thread)
+ *
+ * Links are file offsets, 0 for none. Arrays only grow, and an entry is written before the count
+ * that covers it, so the record can be read at any moment. */
+#ifndef FLOPSCOPE_LAYOUT_H
+#define FLOPSCOPE_LAYOUT_H
+
+#include <stdint.h>
+
+#include "api.h"
+
+#define RECORD_MAGIC 0x3130544e554f4346 /* "FCOUNT01" */
+#define NAME_BYTES 16
+#define SHAPE_CODE_BYTES 15
+
+/* Why some work went uncounted. */
+enum gap {
+    GAP_INSTRUCTION,
+    GAP_THREAD_REGISTER,
+    GAP_TRACING,
+    GAP_SANDBOX,
+    GAP_PRIVILEGED_PROGRAM,
+    GAP_FOREIGN_PROGRAM,
+    GAP_RECORD_UNREACHABLE,
+    GAP_NO_MEMORY,
+    GAP_ADDRESS_CLASH,
+    GAP_RECORD_FULL,
+    GAP_UNREADABLE_CODE,
+    GAP_SHARED_MEMORY_CHILD,
+    GAP_RESTARTABLE_SEQUENCE,
+    GAP_UNREACHED_THREAD,
+    GAP_CUDA,
+    GAP_KINDS,
+    GAP_NONE = GAP_KINDS
+};
+
+/* How often it happened, and to whom last. */
+struct gap_note {
+    uint32_t count;
+    int32_t pid;
+    char name[NAME_BYTES];
+};
+
+/* What a counter adds up for an instruction. */
+enum tally {
+    TALLY_EXECUTIONS,
+    TALLY_IDLE_LANES,
+    TALLY_IDLE_EXECUTIONS,
+    /* A size known only at run time: a tile operation's volume, a string operation's repeats. */
+    TALLY_AMOUNT
+};
+
+/* Instructions that differ only in their registers and addresses have one shape. Python decides
+ * what it means, from the code of the first one seen. A key of 0 is an entry still being written.
+ */
+struct shape {
+    uint64_t key;
+    uint8_t code[SHAPE_CODE_BYTES];
+    uint8_t tally;
+};
+
+/* How far `attach` has got in its target. */
+enum attachment { ATTACHMENT_NONE, ATTACHMENT_COUNTING, ATTACHMENT_REFUSED };
+
+struct session {
+    uint64_t magic;
+    uint64_t size;
+    uint64_t used;
+    uint64_t newest_image;
+    uint32_t count_bytes;
+    uint32_t cache_bytes;
+    uint32_t site_capacity;
+    /* Set by flopscope: every process is to let go. */
+    uint32_t released;
+    /* A process that a counted one has begun to trace; its next exec is not followed. */
+    int32_t traced_pid;
+    /* Why the command itself could not be started. */
+    int32_t exec_error;
+    uint32_t shape_count;
+    /* The process's SVE vector length, where there is one. */
+    uint32_t vector_bits;
+    /* An enum attachment. */
+    uint64_t attached;
+    struct gap_note gaps[GAP_KINDS];
+    struct shape shapes[FLOPSCOPE_COUNTER_MAX_TOTALS];
+};
+
+/* One instruction of a site, `offset` bytes into it. */
+struct term {
+    uint16_t offset;
+    uint16_t shape;
+};
+
+/* Straight-line code with one counter: each count adds 1 to the shape of each term. */
+struct site {
+    uint64_t address;
+    uint64_t file_offset;
+    /* Into the image's paths. The empty path at 0 is memory with no file. */
+    uint32_t path;
+    uint32_t first_term;
+    uint32_t term_count;
+    uint32_t next_in_bucket;
+};
+
+/* The log holds, for each thread that has ended, one of these and then its totals. */
+struct ended_thread {
+    uint64_t slab;
+    int32_t pid;
+    int32_t tid;
+    uint64_t total_count;
+};
+
+struct ended_total {
+    uint64_t shape;
+    int64_t total;
+};
+
+struct image {
+    uint64_t older;
+    uint64_t newest_slab;
+    int32_t pid;
+    /* Set at exit, or by the image that an exec put in its place. */
+    uint32_t ended;
+    char name[NAME_BYTES];
+    uint32_t size;
+    uint32_t site_capacity;
+    /* Each array's offset within the image, and how much of it is in use. */
+    uint32_t sites_at, site_count;
+    uint32_t terms_at, term_count;
+    uint32_t paths_at, path_bytes;
+    uint32_t log_at, log_bytes;
+};
+
+enum thread_state {
+    THREAD_FREE,
+    THREAD_NATIVE,
+    /* Native, and has been sent the control signal. */
+    THREAD_AWAITED,
+    /* The only state in which a thread may hold an address in the cache. */
+    THREAD_IN_CACHE,
+    THREAD_IN_CALL,
+    THREAD_IN_RUNTIME
+};
+
+/* A slab passes from thread to thread and is never cleared, so a process's total is always the sum
+ * of its slabs. What the log does not account for belongs to the thread named here. */
+struct slab {
+    uint32_t state;
+    /* Nonzero: enter the runtime when the current system call returns. */
+    uint32_t attention;
+    uint64_t older;
+    int32_t pid;
+    int32_t tid;
+    /* Set once the log had no room for one of this slab's threads. */
+    uint32_t mixed;
+    uint32_t unused[9];
+    /* By site. A signal in mid-block can leave one negative. */
+    int64_t counters[];
+};
+
+#endif

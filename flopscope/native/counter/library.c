@@ -1,0 +1,55 @@
+/* The entry points for a process that counts itself (backends/software/inprocess.py). The caller
+ * makes one call at a time. */
+#include "control.h"
+#include "isa.h"
+#include "runtime.h"
+#include "totals.h"
+
+/* Returns GAP_NONE, or why nothing can be counted. */
+EXPORTED int flopscope_prepare(size_t page_size) {
+    page_bytes = page_size;
+    return record_open_session("") && control_prepare() ? GAP_NONE : GAP_NO_MEMORY;
+}
+
+EXPORTED const struct flopscope_counter *flopscope_interface(void) {
+    return totals_interface();
+}
+
+EXPORTED const struct session *flopscope_session(void) {
+    return session;
+}
+
+/* Returns as flopscope_prepare does. */
+EXPORTED int flopscope_take_over(void) {
+    if (image->pid != sys(getpid, 0)) {
+        /* The process forked while it was let go, or in a thread that was never reached. */
+        runtime_lock = 0;
+        record_after_fork(0);
+        threads_after_fork(NULL);
+        totals_after_fork(NULL);
+    }
+    uint64_t mask = set_signal_mask(ALL_SIGNALS);
+    struct thread *self;
+    lock_acquire(&runtime_lock);
+    enum gap gap = control_take_over(&self);
+    if (gap == GAP_NONE)
+        thread_set_state(self, THREAD_IN_CACHE);
+    lock_release(&runtime_lock);
+    if (gap == GAP_NONE)
+        isa_continue_counted();
+    set_signal_mask(mask);
+    return gap;
+}
+
+EXPORTED void flopscope_let_go(void) {
+    /* A thread that was never reached can still end the counting of the others. */
+    if (failed(sys(prctl, FLOPSCOPE_COUNTER_PRCTL, NULL, REQUEST_LET_GO)) && LOAD(counting) &&
+        image->pid == sys(getpid, 0)) {
+        uint64_t mask = set_signal_mask(ALL_SIGNALS);
+        lock_acquire(&runtime_lock);
+        if (counting)
+            control_let_go();
+        lock_release(&runtime_lock);
+        set_signal_mask(mask);
+    }
+}

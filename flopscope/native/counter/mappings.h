@@ -1,0 +1,30 @@
+/* Which memory holds code. Anything not known here is looked up in /proc/self/maps, so forgetting
+ * is always safe. The caller holds the lock. */
+#ifndef FLOPSCOPE_MAPPINGS_H
+#define FLOPSCOPE_MAPPINGS_H
+
+#include "kernel.h"
+
+struct mapping {
+    uint64_t start, end;
+    uint64_t file_offset;
+    uint32_t path;
+    uint8_t protection;
+    /* Another mapping or a file descriptor can write to the same memory. */
+    bool aliased;
+};
+
+static inline bool mapping_can_change(const struct mapping *mapping) {
+    return mapping->aliased || mapping->protection & PROT_WRITE;
+}
+
+/* The executable mapping that is known to hold `address`, or NULL. */
+const struct mapping *mappings_find(uint64_t address);
+bool mappings_reload(void);
+
+/* Each of these also drops the translations of the range. */
+void mappings_forget(uint64_t start, uint64_t end);
+void mappings_protect(uint64_t start, uint64_t end, int protection);
+void mappings_add(struct mapping mapping, const char *path);
+
+#endif

@@ -1,0 +1,49 @@
+/* Writing the record (layout.h). Unless a function says otherwise, the caller holds the lock. */
+#ifndef FLOPSCOPE_RECORD_H
+#define FLOPSCOPE_RECORD_H
+
+#include "kernel.h"
+#include "layout.h"
+
+#define MAX_SITES (1U << 20)
+#define NO_SITE (MAX_SITES - 1)
+#define NO_SHAPE UINT16_MAX
+#define SESSION_PATH_BYTES 64
+
+extern struct session *session;
+extern char session_path[SESSION_PATH_BYTES];
+extern struct image *image;
+extern uint64_t image_offset;
+
+/* An empty path makes a private session, for a process that counts itself. */
+bool record_open_session(const char *path);
+bool record_begin_image(void);
+void record_end_image_at(uint64_t offset);
+
+/* A child needs the sites that its inherited cache refers to. The parent copies them, since it may
+ * exit, and its image be discarded, before the child runs. `pid` is what fork returned. */
+bool record_before_fork(void);
+void record_after_fork(long pid);
+
+size_t record_slab_bytes(void);
+/* Maps a new slab over `slab`, and gives its offset. */
+bool record_map_slab(struct slab *slab, uint64_t *offset);
+
+/* Neither needs the lock. */
+void record_gap(enum gap gap, const char *name);
+void record_withdraw_gap(enum gap gap);
+
+uint32_t record_path(const char *path);
+uint16_t record_shape(uint64_t key, enum tally tally, const uint8_t *code, size_t length);
+/* Finds or adds a site, so retranslated code keeps its counter. NO_SITE if there is no room. */
+uint32_t record_site(struct site site, const struct term *terms);
+
+static inline struct site *record_sites(void) {
+    return (struct site *)((char *)image + image->sites_at);
+}
+
+static inline struct term *record_terms(const struct site *site) {
+    return (struct term *)((char *)image + image->terms_at) + site->first_term;
+}
+
+#endif

@@ -1,0 +1,127 @@
+#include "runtime.h"
+
+#include "calls.h"
+#include "control.h"
+#include "interrupted.h"
+#include "isa.h"
+#include "signals.h"
+
+lock_t runtime_lock;
+
+/* How a thread came to the runtime. */
+struct arrival {
+    uint32_t reason;
+    uint32_t generation;
+    bool code_changed;
+};
+
+uint64_t runtime_entry_pc(const struct thread *thread) {
+    const struct registers *registers = &thread->registers;
+    switch (registers->reason) {
+    case REASON_LOOKUP:
+        return registers->target;
+    case REASON_CALL:
+        return registers->call_return - ISA_CALL_BYTES;
+    case REASON_CALL_RETURNED:
+        return registers->call_return;
+    default:
+        return cache_exit_by_index(registers->reason)->target;
+    }
+}
+
+static const uint8_t *enter_gate(struct thread *thread) {
+    thread->pass_call = false;
+    thread->registers.call_return = thread->registers.context.pc + ISA_CALL_BYTES;
+    return isa_gate_call;
+}
+
+/* Releases the lock. */
+static _Noreturn void go_native(struct thread *thread) {
+    if (thread->vfork_child)
+        signals_unwrap(thread->actions);
+    if (thread->pass_call && thread->altered.active) {
+        /* Only at the gate can the call be put right afterwards. */
+        const uint8_t *gate = enter_gate(thread);
+        thread->parked_return = thread->registers.call_return;
+        thread_set_state(thread, THREAD_IN_CALL);
+        lock_release(&runtime_lock);
+        isa_leave_runtime(thread, gate);
+    }
+    thread->pass_call = false;
+    if (thread->parked_return) {
+        /* A signal handler was taken over, and has still to return to the gate. */
+        thread->registers.call_return = thread->parked_return;
+        slab_of(thread)->attention = true;
+    } else if (counting_over) {
+        isa_unbind_thread();
+    }
+    thread_set_state(thread, THREAD_NATIVE);
+    lock_release(&runtime_lock);
+    isa_go_native(thread);
+}
+
+/* Under the lock. */
+static _Noreturn void give_up(struct thread *thread, enum gap gap) {
+    if (counting) {
+        record_gap(gap, image->name);
+        /* A vfork child only borrows this memory, and can leave alone. */
+        if (!thread->vfork_child)
+            control_let_go();
+    }
+    go_native(thread);
+}
+
+void runtime_give_up(struct thread *thread, enum gap gap) {
+    lock_acquire(&runtime_lock);
+    give_up(thread, gap);
+}
+
+static const uint8_t *code_for(struct thread *thread, struct arrival arrival) {
+    uint64_t pc = thread->registers.context.pc;
+    if (thread->pass_call)
+        return enter_gate(thread);
+    if (arrival.code_changed)
+        cache_invalidate(pc, pc + 1);
+    enum gap gap;
+    const uint8_t *code = cache_code_for(pc, arrival.reason >= REASON_FIRST, &gap);
+    if (!code)
+        give_up(thread, gap);
+    if (arrival.reason < REASON_FIRST && arrival.generation == cache_generation)
+        cache_link(arrival.reason);
+    return code;
+}
+
+/* Releases the lock. */
+static _Noreturn void resume(struct thread *thread, struct arrival arrival) {
+    if (counting && LOAD(session->released) && !thread->vfork_child)
+        control_let_go();
+    if (!counting)
+        go_native(thread);
+    const uint8_t *code = code_for(thread, arrival);
+    thread_set_state(thread, THREAD_IN_CACHE);
+    lock_release(&runtime_lock);
+    isa_leave_runtime(thread, code);
+}
+
+void runtime_resume(struct thread *thread) {
+    lock_acquire(&runtime_lock);
+    resume(thread, (struct arrival){.reason = REASON_LOOKUP});
+}
+
+void runtime_enter(struct thread *thread) {
+    /* The exit has to be read first: once the thread has left, the cache may be flushed. */
+    struct arrival arrival = {thread->registers.reason, LOAD(cache_generation), false};
+    thread->registers.context.pc = runtime_entry_pc(thread);
+    if (arrival.reason < REASON_FIRST)
+        arrival.code_changed = !cache_exit_by_index(arrival.reason)->branch;
+    control_left_cache(thread);
+
+    if (arrival.reason == REASON_CALL)
+        calls_intercept(thread);
+    lock_acquire(&runtime_lock);
+    if (arrival.reason == REASON_CALL_RETURNED) {
+        interrupted_leave_gate(thread);
+        interrupted_restore_call(thread);
+    }
+    resume(thread, arrival);
+}

@@ -1,0 +1,317 @@
+#include "signals.h"
+
+#include "control.h"
+#include "interrupted.h"
+#include "isa.h"
+#include "runtime.h"
+#include "totals.h"
+
+#define DEFAULT_HANDLER ((uint64_t)SIG_DFL)
+#define IGNORING_HANDLER ((uint64_t)SIG_IGN)
+#define FLAG_RESTORER 0x04000000
+#define FLAG_EXPOSE_TAG_BITS 0x00000800
+#define KNOWN_FLAGS                                                                                \
+    (SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER |             \
+     (uint32_t)SA_RESETHAND | FLAG_RESTORER | FLAG_EXPOSE_TAG_BITS)
+#define STACK_AUTODISARM (1U << 31)
+#define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
+/* These are caught even where they are fatal, to take back the count of what was never reached. */
+#define FAULTS                                                                                     \
+    (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGILL) |          \
+     SIGNAL_BIT(SIGTRAP))
+
+struct action process_actions[SIGNAL_COUNT + 1];
+
+struct delivery {
+    ucontext_t *frame;
+    uint64_t handler_mask;
+};
+
+static long set_action(int number, const struct action *wanted, struct action *previous) {
+    return sys(rt_sigaction, number, wanted, previous, sizeof(uint64_t));
+}
+
+static bool has_handler(const struct action *action) {
+    return action->handler != DEFAULT_HANDLER && action->handler != IGNORING_HANDLER;
+}
+
+static bool is_wrapped(int number, const struct action *action) {
+    return has_handler(action) || number == CONTROL_SIGNAL ||
+           (action->handler == DEFAULT_HANDLER && FAULTS & SIGNAL_BIT(number));
+}
+
+/* Gives the kernel what stands for the program's action. */
+static long install(int number, const struct action *action, struct action *previous) {
+    struct action installed = *action;
+    if (is_wrapped(number, action)) {
+        if (number == CONTROL_SIGNAL || !has_handler(action))
+            installed = (struct action){.flags = SA_ONSTACK | SA_RESTART | FLAG_RESTORER,
+                                        .restorer = (uint64_t)isa_signal_restorer,
+                                        .mask = ALL_SIGNALS};
+        installed.handler = (uint64_t)isa_signal_entry;
+        installed.flags |= SA_SIGINFO;
+    }
+    return set_action(number, &installed, previous);
+}
+
+static bool is_ours(const struct action *action) {
+    return action->handler == (uint64_t)isa_signal_entry;
+}
+
+static void wrap(struct action *actions, int number) {
+    struct action current;
+    if (failed(set_action(number, NULL, &current)) || is_ours(&current))
+        return;
+    actions[number] = current;
+    if (is_wrapped(number, &current))
+        install(number, &current, NULL);
+}
+
+void signals_wrap_control(struct action *actions) {
+    wrap(actions, CONTROL_SIGNAL);
+}
+
+void signals_wrap(struct action *actions) {
+    for (int number = 1; number <= SIGNAL_COUNT; number++)
+        wrap(actions, number);
+}
+
+void signals_unwrap(const struct action *actions) {
+    for (int number = 1; number <= SIGNAL_COUNT; number++) {
+        struct action current;
+        /* A thread that was never taken over may have put in a handler of its own. */
+        if (number != CONTROL_SIGNAL && is_wrapped(number, &actions[number]) &&
+            !failed(set_action(number, NULL, &current)) && is_ours(&current))
+            set_action(number, &actions[number], NULL);
+    }
+}
+
+void signals_before_exec(const struct action *actions) {
+    if (actions[CONTROL_SIGNAL].handler == IGNORING_HANDLER)
+        set_action(CONTROL_SIGNAL, &actions[CONTROL_SIGNAL], NULL);
+}
+
+void signals_send_control(int pid, int tid) {
+    siginfo_t info = {.si_signo = CONTROL_SIGNAL, .si_code = SI_QUEUE};
+    info.si_value.sival_int = CONTROL_VALUE;
+    sys(rt_tgsigqueueinfo, pid, tid, CONTROL_SIGNAL, &info);
+}
+
+long signals_sigaction(struct thread *thread, int number, const struct action *wanted,
+                       struct action *previous, size_t mask_bytes) {
+    if (mask_bytes != sizeof(uint64_t))
+        return -EINVAL;
+    if (wanted && !user_readable(wanted, sizeof *wanted))
+        return -EFAULT;
+    if (number < 1 || number > SIGNAL_COUNT)
+        return -EINVAL;
+    struct action action = wanted ? *wanted : (struct action){0}, before;
+    action.flags &= KNOWN_FLAGS;
+    action.mask &= ~UNBLOCKABLE;
+    long result = wanted ? install(number, &action, &before) : set_action(number, NULL, &before);
+    if (failed(result))
+        return result;
+    if (is_ours(&before))
+        before = thread->actions[number];
+    if (wanted)
+        thread->actions[number] = action;
+    /* The kernel writes first, to find out whether the pointer is good. */
+    if (previous && !failed(result = set_action(number, NULL, previous)))
+        *previous = before;
+    return result;
+}
+
+static uint64_t *frame_mask(ucontext_t *frame) {
+    return (uint64_t *)&frame->uc_sigmask;
+}
+
+static bool is_control(const siginfo_t *info) {
+    return info->si_signo == CONTROL_SIGNAL && info->si_code == SI_QUEUE &&
+           info->si_value.sival_int == CONTROL_VALUE;
+}
+
+/* The control signal's wrapper blocks everything, which the program's own handler must not see. */
+static uint64_t mask_for_handler(struct delivery delivery, const struct action *actions) {
+    if (isa_frame_info(delivery.frame)->si_signo != CONTROL_SIGNAL)
+        return delivery.handler_mask;
+    return *frame_mask(delivery.frame) | actions[CONTROL_SIGNAL].mask | SIGNAL_BIT(CONTROL_SIGNAL);
+}
+
+/* A counter counts a whole site at once. Makes it count just the instructions that have run. */
+static enum gap settle_counts(struct thread *thread, const struct progress *progress) {
+    for (size_t index = 0; index < COUNT_OF(progress->amounts); index++)
+        if (progress->amounts[index])
+            totals_adjust(thread, progress->amount_site + index, -progress->amounts[index]);
+    const struct mark *mark = &progress->mark;
+    if (mark->site == NO_SITE)
+        return GAP_NONE;
+    totals_adjust(thread, mark->site, mark->owed);
+    if (!(mark->flags & MARK_IN_SITE))
+        return GAP_NONE;
+
+    struct site done = record_sites()[mark->site];
+    const struct term *terms = record_terms(&done);
+    while (done.term_count && done.address + terms[done.term_count - 1].offset >= mark->pc)
+        done.term_count--;
+    if (!done.term_count)
+        return GAP_NONE;
+    uint32_t site = record_site(done, terms);
+    if (site == NO_SITE)
+        return GAP_RECORD_FULL;
+    totals_adjust(thread, site, 1);
+    return GAP_NONE;
+}
+
+static void start_handler(struct thread *thread, ucontext_t *frame);
+
+/* Makes the frame, and the thread's context, hold the program's state. Returns holding the lock,
+ * and says whether the signal came at the gate. */
+static bool recover(struct thread *thread, ucontext_t *frame) {
+    struct context *context = &thread->registers.context;
+    ucontext_t *outer = isa_unhandled_frame(frame);
+    if (outer) {
+        /* To the program, this signal came at the first instruction of the other's handler. */
+        recover(thread, outer);
+        start_handler(thread, outer);
+        isa_write_frame(frame, context);
+        context->mask = *frame_mask(frame);
+        return false;
+    }
+
+    struct progress progress = {.mark.site = NO_SITE};
+    uint64_t interrupted_pc = *frame_pc(frame);
+    isa_recover(thread, frame, &progress);
+    control_left_cache(thread);
+    lock_acquire(&runtime_lock);
+    enum gap gap = settle_counts(thread, &progress);
+    siginfo_t *info = isa_frame_info(frame);
+    if (info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE)
+        gap = GAP_TRACING;
+    if (gap != GAP_NONE && counting) {
+        record_gap(gap, image->name);
+        if (!thread->vfork_child)
+            control_let_go();
+    }
+
+    isa_read_frame(frame, context);
+    context->mask = *frame_mask(frame);
+    bool from_kernel = info->si_code > 0;
+    if (from_kernel && (FAULTS | SIGNAL_BIT(SIGSYS)) & SIGNAL_BIT(info->si_signo) &&
+        info->si_addr == (void *)interrupted_pc)
+        info->si_addr = (void *)context->pc;
+    if (progress.at_gate)
+        interrupted_leave_gate(thread);
+    return progress.at_gate;
+}
+
+/* Sets the thread's context to the start of the program's handler. Under the lock. */
+static void start_handler(struct thread *thread, ucontext_t *frame) {
+    siginfo_t *info = isa_frame_info(frame);
+    int number = info->si_signo;
+    struct action *action = &thread->actions[number];
+    interrupted_restore_call(thread);
+    isa_write_frame(frame, &thread->registers.context);
+    /* With no handler, the restorer stands in for one that does nothing. */
+    isa_handler_context(&thread->registers.context, frame,
+                        has_handler(action) ? action->handler : 0);
+    if (has_handler(action) && action->flags & SA_RESETHAND) {
+        action->handler = DEFAULT_HANDLER;
+        if (counting)
+            install(number, action, NULL);
+    } else if (action->handler == DEFAULT_HANDLER) {
+        set_action(number, action, NULL);
+        sys(rt_tgsigqueueinfo, sys(getpid, 0), sys(gettid, 0), number, info);
+        /* It is fatal, and the core file should show the program's state. */
+        if (FAULTS & SIGNAL_BIT(number)) {
+            lock_release(&runtime_lock);
+            isa_sigreturn(frame);
+        }
+    }
+}
+
+/* Leaves the frame without sigreturn, which would make the kernel forget how much of an
+ * interrupted sleep is left. */
+static void abandon_frame(ucontext_t *frame) {
+    isa_load_extended_state(frame);
+    if (frame->uc_stack.ss_flags & STACK_AUTODISARM)
+        sys(sigaltstack, &frame->uc_stack, NULL);
+}
+
+static void deliver_to_counted(struct thread *thread, void *argument) {
+    struct delivery delivery = *(struct delivery *)argument;
+    bool at_gate = recover(thread, delivery.frame);
+    if (is_control(isa_frame_info(delivery.frame))) {
+        interrupted_continue_counted(thread, at_gate);
+        abandon_frame(delivery.frame);
+    } else {
+        start_handler(thread, delivery.frame);
+        thread->registers.context.mask = mask_for_handler(delivery, thread->actions);
+    }
+    lock_release(&runtime_lock);
+    runtime_resume(thread);
+}
+
+/* The control signal has come to a native thread: to take it over, or too late to let it go. */
+static void join(struct thread *thread, void *argument) {
+    ucontext_t *frame = argument;
+    isa_read_frame(frame, &thread->registers.context);
+    thread->registers.context.mask = *frame_mask(frame);
+    abandon_frame(frame);
+    interrupted_continue_native(thread);
+    enum gap gap = isa_check_thread();
+    if (thread_state(thread) == THREAD_AWAITED && gap != GAP_NONE)
+        control_thread_refused(thread, gap);
+    if (thread_state(thread) != THREAD_AWAITED) {
+        thread->pass_call = false;
+        interrupted_restore_call(thread);
+        isa_go_native(thread);
+    }
+    isa_bind_thread(thread);
+    control_left_cache(thread);
+    runtime_resume(thread);
+}
+
+static void deliver_to_native(struct delivery delivery) {
+    siginfo_t *info = isa_frame_info(delivery.frame);
+    const struct action *action = &process_actions[info->si_signo];
+    if (has_handler(action)) {
+        set_signal_mask(mask_for_handler(delivery, process_actions));
+        ((void (*)(int, siginfo_t *, void *))action->handler)(info->si_signo, info, delivery.frame);
+    } else if (action->handler == DEFAULT_HANDLER) {
+        set_action(info->si_signo, action, NULL);
+        sys(rt_tgsigqueueinfo, sys(getpid, 0), sys(gettid, 0), info->si_signo, info);
+    }
+}
+
+void signal_arrived(ucontext_t *frame, uint64_t handler_mask) {
+    struct delivery delivery = {frame, handler_mask};
+    struct thread *thread = thread_find(sys(gettid, 0));
+    if (thread && (thread_is_counted(thread) || isa_is_switching(*frame_pc(frame))))
+        isa_call_on_runtime_stack(thread, &delivery, deliver_to_counted);
+    if (!is_control(isa_frame_info(frame)))
+        deliver_to_native(delivery);
+    else if (thread)
+        isa_call_on_runtime_stack(thread, frame, join);
+}
+
+void signals_sigreturn(struct thread *thread) {
+    ucontext_t *frame = isa_returning_frame(&thread->registers.context);
+    if (!user_readable(frame, offsetof(ucontext_t, uc_sigmask)))
+        isa_sigreturn(frame);
+    lock_acquire(&runtime_lock);
+    if (thread->parked_return && isa_is_switching(*frame_pc(frame))) {
+        /* This handler began natively, on top of a call that was left at the gate. */
+        struct progress progress;
+        thread->registers.call_return = thread->parked_return;
+        thread->parked_return = 0;
+        isa_recover(thread, frame, &progress);
+    }
+    if (!counting) {
+        lock_release(&runtime_lock);
+        runtime_resume(thread);
+    }
+    isa_redirect_frame(thread, frame);
+    thread_set_state(thread, THREAD_IN_CACHE);
+    lock_release(&runtime_lock);
+    isa_sigreturn(frame);
+}

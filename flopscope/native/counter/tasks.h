@@ -1,0 +1,28 @@
+/* What /proc says of other threads. The caller holds the lock. */
+#ifndef FLOPSCOPE_TASKS_H
+#define FLOPSCOPE_TASKS_H
+
+#include "thread.h"
+
+struct task_list {
+    long fd;
+    long used, length;
+};
+
+enum task_condition {
+    TASK_CAN_ANSWER,
+    TASK_BLOCKS_CONTROL,
+    /* It has ended, or is one of the kernel's io_uring workers. */
+    TASK_RUNS_NO_CODE
+};
+
+bool task_list_open(struct task_list *list);
+/* 0 at the end, where it closes the list. */
+int task_list_next(struct task_list *list);
+
+enum task_condition task_condition(int tid);
+void task_read_call(int tid, struct blocked_call *call);
+/* When the thread last ran, by the monotonic clock; now, if the kernel does not say. */
+int64_t task_asleep_since(int tid);
+
+#endif

@@ -1,0 +1,85 @@
+#include "thread.h"
+
+#include "isa.h"
+#include "signals.h"
+
+#define RUNTIME_STACK_BYTES (64 * KIB)
+
+struct thread *threads;
+
+static size_t mapping_bytes(void) {
+    return RUNTIME_STACK_BYTES + THREAD_SLAB + 2 * record_slab_bytes();
+}
+
+int64_t *thread_folded_counters(const struct thread *thread) {
+    return (int64_t *)((char *)slab_of(thread) + record_slab_bytes());
+}
+
+static struct thread *map_thread(void) {
+    char *memory = reserve_memory(mapping_bytes());
+    if (!memory)
+        return NULL;
+    struct thread *thread = (struct thread *)(memory + RUNTIME_STACK_BYTES);
+    if (!record_map_slab(slab_of(thread), &thread->slab_offset)) {
+        sys(munmap, memory, mapping_bytes());
+        return NULL;
+    }
+    thread->next = threads;
+    PUBLISH(threads, thread);
+    return thread;
+}
+
+struct thread *thread_create(int tid, enum thread_state state) {
+    struct thread *thread = threads;
+    while (thread && thread_state(thread) != THREAD_FREE)
+        thread = thread->next;
+    if (!thread && !(thread = map_thread()))
+        return NULL;
+    thread->actions = process_actions;
+    thread->vfork_child = thread->pass_call = thread->altered.active = false;
+    thread->parked_return = thread->muted = 0;
+    struct slab *slab = slab_of(thread);
+    slab->pid = image->pid;
+    slab->tid = tid;
+    slab->attention = false;
+    thread_set_state(thread, state);
+    return thread;
+}
+
+struct thread *thread_find(int tid) {
+    FOR_EACH_THREAD (thread) {
+        if (thread_state(thread) != THREAD_FREE && slab_of(thread)->tid == tid)
+            return thread;
+    }
+    return NULL;
+}
+
+bool threads_after_fork(struct thread *survivor) {
+    bool was_bound = !survivor && isa_check_thread() == GAP_NONE;
+    if (survivor && survivor->actions != process_actions) {
+        memcpy(process_actions, survivor->actions, sizeof process_actions);
+        survivor->actions = process_actions;
+        survivor->vfork_child = false;
+    }
+    for (struct thread *thread = threads, *next; thread; thread = next) {
+        next = thread->next;
+        if (thread != survivor)
+            sys(munmap, (char *)thread - RUNTIME_STACK_BYTES, mapping_bytes());
+    }
+    threads = survivor;
+    if (!survivor) {
+        if (was_bound)
+            isa_unbind_thread();
+        return true;
+    }
+
+    survivor->next = NULL;
+    struct slab *slab = slab_of(survivor);
+    /* Whatever happens next, the child must not write to its parent's slab. */
+    sys(mmap, slab, 2 * record_slab_bytes(), PROT_READ | PROT_WRITE,
+        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1);
+    bool mapped = record_map_slab(slab, &survivor->slab_offset);
+    slab->pid = slab->tid = sys(getpid, 0);
+    thread_set_state(survivor, THREAD_IN_RUNTIME);
+    return mapped;
+}

@@ -1,0 +1,116 @@
+/* What the counter keeps for each thread. One mapping holds, in this order: the runtime's stack,
+ * the thread, its slab (shared with flopscope), and the counters as last folded (totals.c).
+ * Threads are never unmapped, so the list can be walked without the lock. */
+#ifndef FLOPSCOPE_THREAD_H
+#define FLOPSCOPE_THREAD_H
+
+#include <time.h>
+
+#include "record.h"
+#include "registers.h"
+
+#define CALL_ARGUMENTS 6
+#define SITES_PER_GROUP 32
+
+/* The signal that stops a thread to take it over or let it go. glibc and musl keep this number
+ * for themselves, so programs neither block nor handle it, and both ignore a stray one. */
+#define CONTROL_SIGNAL 33
+#define CONTROL_VALUE 0x464c4f50
+
+/* struct sigaction as the kernel has it. */
+struct action {
+    uint64_t handler;
+    uint64_t flags;
+    uint64_t restorer;
+    uint64_t mask;
+};
+
+/* A system call that the runtime altered, and must put right when it returns (calls.c). */
+struct altered_call {
+    bool active;
+    long number;
+    uint64_t arguments[CALL_ARGUMENTS];
+    int64_t started_ns;
+    /* Bytes that the call had moved before it was interrupted. */
+    uint64_t carried;
+    struct timespec timeout;
+    /* An exec that is not followed. Its gap, if any, is withdrawn should it fail. */
+    bool is_exec;
+    enum gap gap;
+};
+
+/* What a sleeping thread was doing just before it was sent the control signal. */
+struct blocked_call {
+    bool known;
+    long number;
+    uint64_t arguments[CALL_ARGUMENTS];
+    uint64_t return_pc;
+    int64_t asleep_since_ns;
+};
+
+/* How a thread or process was cloned. */
+struct clone_request {
+    uint64_t flags;
+    bool has_stack;
+};
+
+struct thread {
+    /* First, because generated code and entry.S address it by offset. */
+    struct registers registers;
+    struct thread *next;
+    uint64_t slab_offset;
+    /* The program's own signal actions: the process's, or a vfork child's copy of them. */
+    struct action *actions;
+    struct clone_request birth;
+    bool vfork_child;
+    /* Memory that a vfork child leaves behind when its exec succeeds. */
+    void *exec_memory;
+    size_t exec_memory_bytes;
+    /* Nonzero while the thread, though let go, has yet to return through the gate. */
+    uint64_t parked_return;
+    /* Make the system call at the program counter as it stands, without intercepting it again. */
+    bool pass_call;
+    struct altered_call altered;
+    struct blocked_call blocked;
+    /* The last take-over that found this thread. */
+    uint32_t roll_call;
+    bool unanswered, asked_before;
+    uint32_t muted;
+    struct action own_actions[SIGNAL_COUNT + 1];
+    /* Set by generated code after each count, for each group of sites, once totals are wanted. */
+    uint8_t dirty[MAX_SITES / SITES_PER_GROUP] __attribute__((aligned(8)));
+    uint64_t totals[FLOPSCOPE_COUNTER_MAX_TOTALS];
+    uint64_t logged_totals[FLOPSCOPE_COUNTER_MAX_TOTALS];
+};
+
+_Static_assert(sizeof(struct thread) <= THREAD_SLAB, "the slab follows the thread");
+
+extern struct thread *threads;
+
+#define FOR_EACH_THREAD(thread)                                                                    \
+    for (struct thread *thread = LOAD(threads); thread; thread = thread->next)
+
+static inline struct slab *slab_of(const struct thread *thread) {
+    return (struct slab *)((char *)thread + THREAD_SLAB);
+}
+
+static inline enum thread_state thread_state(const struct thread *thread) {
+    return LOAD(slab_of(thread)->state);
+}
+
+static inline void thread_set_state(struct thread *thread, enum thread_state state) {
+    STORE(slab_of(thread)->state, state);
+}
+
+static inline bool thread_is_counted(const struct thread *thread) {
+    return thread_state(thread) >= THREAD_IN_CACHE;
+}
+
+/* Under the lock. NULL if there is no room. */
+struct thread *thread_create(int tid, enum thread_state state);
+struct thread *thread_find(int tid);
+int64_t *thread_folded_counters(const struct thread *thread);
+/* In a forked child: forgets the parent's threads, and gives `survivor`, if any, a new slab. */
+bool threads_after_fork(struct thread *survivor);
+
+#endif

@@ -1,0 +1,17 @@
+/* Running totals by shape, for regions (api.h) and for threads that end. */
+#ifndef FLOPSCOPE_TOTALS_H
+#define FLOPSCOPE_TOTALS_H
+
+#include "thread.h"
+
+/* Whether generated code marks the counters that it changes. Off until totals are first wanted. */
+extern bool totals_wanted;
+
+/* Under the lock. */
+const struct flopscope_counter *totals_interface(void);
+/* Logs what a thread did, before its slab passes on. Not under the lock. */
+void totals_log_thread(struct thread *thread);
+void totals_after_fork(struct thread *survivor);
+void totals_adjust(struct thread *thread, uint32_t site, int64_t change);
+
+#endif

@@ -1,0 +1,349 @@
+#include "classify.h"
+
+#include "opcodes.h"
+
+#define BETWEEN(value, low, high) ((value) >= (low) && (value) <= (high))
+#define VECTOR_BYTES_128 16
+#define VECTOR_BYTES_512 64
+
+static uint8_t modrm_of(const struct instruction *instruction) {
+    return instruction->code[instruction->modrm_at];
+}
+
+static enum flow flow_in_base_map(const struct instruction *instruction) {
+    switch (instruction->opcode) {
+    case OP_JCC_SHORT ... OP_JCC_SHORT + CONDITION_BITS:
+        return FLOW_CONDITIONAL;
+    case OP_LOOPNE ... OP_JRCXZ:
+        return FLOW_SHORT_CONDITIONAL;
+    case OP_JMP:
+    case OP_JMP_SHORT:
+        return FLOW_JUMP;
+    case OP_CALL:
+        return FLOW_CALL;
+    case OP_RET:
+    case OP_RET_IMMEDIATE:
+        return FLOW_RETURN;
+    case OP_MOV_STORE_IMMEDIATE:
+        return modrm_of(instruction) == MODRM_XBEGIN ? FLOW_TRANSACTION : FLOW_NEXT;
+    case OP_HLT:
+        return FLOW_FAULT;
+    case OP_RET_FAR:
+    case OP_RET_FAR_IMMEDIATE:
+    case OP_IRET:
+        return FLOW_UNSUPPORTED;
+    case OP_INT:
+        return (uint8_t)decode_immediate(instruction) == INTERRUPT_SYSCALL32 ? FLOW_UNSUPPORTED
+                                                                             : FLOW_NEXT;
+    case OP_MOV_TO_SEGMENT:
+        return instruction->reg == SEGMENT_GS ? FLOW_USES_GS : FLOW_NEXT;
+    case OP_GROUP5:
+        return instruction->reg == GROUP5_CALL  ? FLOW_INDIRECT_CALL
+               : instruction->reg == GROUP5_JMP ? FLOW_INDIRECT_JUMP
+               : instruction->reg == GROUP5_CALL_FAR || instruction->reg == GROUP5_JMP_FAR
+                   ? FLOW_UNSUPPORTED
+                   : FLOW_NEXT;
+    default:
+        return FLOW_NEXT;
+    }
+}
+
+static enum flow flow_in_map_0f(const struct instruction *instruction) {
+    switch (instruction->opcode) {
+    case OP_JCC ... OP_JCC + CONDITION_BITS:
+        return FLOW_CONDITIONAL;
+    case OP_SYSCALL:
+        return FLOW_SYSCALL;
+    case OP_SYSENTER:
+        return FLOW_UNSUPPORTED;
+    case OP_UD0:
+    case OP_UD1:
+    case OP_UD2:
+        return FLOW_FAULT;
+    case OP_POP_GS:
+    case OP_LGS:
+        return FLOW_USES_GS;
+    case OP_GROUP15:
+        return instruction->selector == SELECT_F3 && instruction->mod == MOD_REGISTER &&
+                       (instruction->reg == GROUP15_RDGSBASE ||
+                        instruction->reg == GROUP15_WRGSBASE)
+                   ? FLOW_USES_GS
+                   : FLOW_NEXT;
+    default:
+        return FLOW_NEXT;
+    }
+}
+
+enum flow flow_of(const struct instruction *instruction) {
+    if (instruction->segment == PREFIX_GS)
+        return FLOW_USES_GS;
+    if (instruction->rip_relative && instruction->address32)
+        return FLOW_UNSUPPORTED;
+    if (instruction->encoding != LEGACY || instruction->map > MAP_0F)
+        return FLOW_NEXT;
+    enum flow flow =
+        instruction->map == MAP_BASE ? flow_in_base_map(instruction) : flow_in_map_0f(instruction);
+    /* Intel and AMD disagree about 16-bit branches. The TLS sequences override theirs by REX.W. */
+    bool narrow = instruction->operand16 && !(instruction->rex & REX_W);
+    return narrow && BETWEEN(flow, FLOW_CONDITIONAL, FLOW_RETURN) ? FLOW_UNSUPPORTED : flow;
+}
+
+static enum flags_use use_of_group1(unsigned operation) {
+    return operation == GROUP1_ADC || operation == GROUP1_SBB ? FLAGS_MAY_READ : FLAGS_ALL_SET;
+}
+
+static enum flags_use flags_in_base_map(const struct instruction *instruction) {
+    switch (instruction->opcode) {
+    case 0 ... OP_LAST_ARITHMETIC:
+        return use_of_group1(instruction->opcode >> 3);
+    case OP_GROUP1_BYTE ... OP_GROUP1_IMMEDIATE8:
+        return use_of_group1(instruction->reg);
+    case OP_TEST_BYTE:
+    case OP_TEST:
+    case OP_TEST_AL:
+    case OP_TEST_EAX:
+        return FLAGS_ALL_SET;
+    case OP_GROUP3_BYTE:
+    case OP_GROUP3:
+        return instruction->reg == GROUP3_TEST || instruction->reg == GROUP3_NEG ? FLAGS_ALL_SET
+                                                                                 : FLAGS_MAY_READ;
+    case OP_GROUP4:
+    case OP_GROUP5:
+        return instruction->reg <= GROUP5_DEC ? FLAGS_ALL_BUT_CARRY_SET : FLAGS_MAY_READ;
+    case OP_PUSH ... OP_POP + 7:
+    case OP_MOVSXD:
+    case OP_MOV_STORE_BYTE ... OP_MOV_LOAD:
+    case OP_LEA:
+    case OP_NOP:
+    case OP_MOV_IMMEDIATE8 ... OP_MOV_IMMEDIATE + 7:
+        return FLAGS_UNTOUCHED;
+    default:
+        return FLAGS_MAY_READ;
+    }
+}
+
+enum flags_use flags_use_of(const struct instruction *instruction) {
+    if (instruction->map == MAP_BASE)
+        return flags_in_base_map(instruction);
+    if (instruction->map != MAP_0F)
+        return may_be_arithmetic(instruction) ? FLAGS_UNTOUCHED : FLAGS_MAY_READ;
+    switch (instruction->opcode) {
+    case OP_MOVUPS_LOAD ... OP_MOVHPS_STORE:
+    case OP_LONG_NOP:
+    case OP_MOVAPS_LOAD ... OP_CONVERT_LAST:
+    case OP_MOVMSK ... OP_VZERO:
+    case OP_MOVZX_BYTE:
+    case OP_MOVZX_WORD:
+    case OP_MOVSX_BYTE:
+    case OP_MOVSX_WORD:
+        return FLAGS_UNTOUCHED;
+    default:
+        return FLAGS_MAY_READ;
+    }
+}
+
+static bool is_x87_arithmetic(const struct instruction *instruction) {
+    bool compares = instruction->reg == X87_COMPARE || instruction->reg == X87_COMPARE_POP;
+    switch (instruction->opcode) {
+    case OP_X87_SINGLE:
+    case OP_X87_DOUBLE:
+    case OP_X87_INTEGER16:
+        return !compares;
+    case OP_X87_INTEGER32:
+        return !compares && has_memory_operand(instruction);
+    case OP_X87_D9:
+        return modrm_of(instruction) == MODRM_FSQRT;
+    default:
+        return false;
+    }
+}
+
+/* Rows 9, A and B of the maps 0F38 and 6, from column 6 on. Odd columns from 9 on are scalar. */
+static bool is_fma3(const struct instruction *instruction) {
+    return BETWEEN(instruction->opcode >> 4, 0x9, 0xb) && (instruction->opcode & 0xf) >= 0x6;
+}
+
+bool is_tile_arithmetic(const struct instruction *instruction) {
+    uint8_t opcode = instruction->opcode;
+    return instruction->encoding == VEX && instruction->map == MAP_0F38 &&
+           (opcode == 0x5c /* tdpbf16ps, tdpfp16ps */ || opcode == 0x6c /* tcmm */ ||
+            opcode == 0x48 /* tmmultf32ps */);
+}
+
+bool may_be_arithmetic(const struct instruction *instruction) {
+    uint8_t opcode = instruction->opcode;
+    bool estimates = BETWEEN(opcode, 0x4c, 0x4f); /* vrcp14, vrsqrt14 */
+    switch (instruction->map) {
+    case MAP_BASE:
+        return is_x87_arithmetic(instruction);
+    case MAP_0F:
+        if (opcode == 0x7c || opcode == 0x7d || opcode == 0xd0) /* hadd, hsub, addsub */
+            return true;
+        __attribute__((fallthrough));
+    case MAP_5:
+        return BETWEEN(opcode, 0x51, 0x53) ||      /* sqrt, rsqrt, rcp */
+               opcode == 0x58 || opcode == 0x59 || /* add, mul */
+               BETWEEN(opcode, 0x5c, 0x5f);        /* sub, min, div, max */
+    case MAP_0F38:
+        if (instruction->encoding != EVEX)
+            return instruction->encoding == VEX &&
+                   (is_fma3(instruction) || is_tile_arithmetic(instruction));
+        return is_fma3(instruction) || estimates ||
+               BETWEEN(opcode, 0xca, 0xcd) ||                           /* vrcp28, vrsqrt28 */
+               (opcode == 0x52 && instruction->selector != SELECT_66 && /* vdpbf16ps, vdpphps */
+                instruction->selector != SELECT_F2);
+    case MAP_6:
+        return is_fma3(instruction) || estimates || opcode == 0x56 ||
+               opcode == 0x57 || /* complex */
+               opcode == 0xd6 || opcode == 0xd7;
+    case MAP_0F3A:
+        return opcode == OP_DPPS || opcode == OP_DPPD ||
+               (instruction->encoding == VEX && /* FMA4 */
+                (BETWEEN(opcode, 0x5c, 0x5f) || BETWEEN(opcode, 0x68, 0x6f) ||
+                 BETWEEN(opcode, 0x78, 0x7f)));
+    default:
+        return false;
+    }
+}
+
+unsigned mask_lanes(const struct instruction *instruction) {
+    bool scalar, half = instruction->map == MAP_5 || instruction->map == MAP_6;
+    if (instruction->map == MAP_0F || instruction->map == MAP_5)
+        scalar = instruction->selector >= SELECT_F3;
+    else
+        scalar = instruction->opcode & 1 &&
+                 (!is_fma3(instruction) || (instruction->opcode & 0xf) >= 0x9);
+    if (scalar)
+        return 1;
+    /* A mask bit covers both halves of a complex number. */
+    bool complex = instruction->map == MAP_6 && instruction->selector >= SELECT_F3;
+    unsigned element_bytes = half ? (complex ? 4 : 2) : instruction->rex & REX_W ? 8 : 4;
+    /* With a rounding mode in their place, the length bits mean 512. */
+    bool rounds = instruction->broadcast && instruction->mod == MOD_REGISTER;
+    unsigned bytes = VECTOR_BYTES_128 << instruction->vector_length;
+    return (rounds || bytes > VECTOR_BYTES_512 ? VECTOR_BYTES_512 : bytes) / element_bytes;
+}
+
+static bool is_string(const struct instruction *instruction) {
+    return instruction->map == MAP_BASE && (BETWEEN(instruction->opcode, OP_MOVS_BYTE, OP_CMPS) ||
+                                            BETWEEN(instruction->opcode, OP_STOS_BYTE, OP_SCAS));
+}
+
+bool is_repeated_string(const struct instruction *instruction) {
+    return is_string(instruction) && instruction->selector >= SELECT_F3;
+}
+
+static bool is_hint(const struct instruction *instruction) {
+    return instruction->encoding == LEGACY && instruction->map == MAP_0F &&
+           (instruction->opcode == OP_PREFETCHW ||
+            BETWEEN(instruction->opcode, OP_HINT_FIRST, OP_LONG_NOP));
+}
+
+static bool is_masked_move(const struct instruction *instruction) {
+    return instruction->map == MAP_0F && instruction->opcode == OP_MASKMOV;
+}
+
+bool may_access_memory(const struct instruction *instruction) {
+    if (has_memory_operand(instruction))
+        return !is_base_opcode(instruction, OP_LEA) && !is_hint(instruction);
+    if (instruction->map != MAP_BASE)
+        return is_masked_move(instruction);
+    switch (instruction->opcode) {
+    case OP_PUSH ... OP_POP + 7:
+    case OP_PUSH_IMMEDIATE:
+    case OP_PUSH_IMMEDIATE8:
+    case OP_POP_MODRM:
+    case OP_PUSHF:
+    case OP_POPF:
+    case OP_MOV_ADDRESS_FIRST ... OP_MOVS_BYTE - 1:
+    case OP_RET:
+    case OP_RET_IMMEDIATE:
+    case OP_ENTER:
+    case OP_LEAVE:
+    case OP_XLAT:
+    case OP_CALL:
+        return true;
+    case OP_GROUP5:
+        return instruction->reg == GROUP5_CALL || instruction->reg == GROUP5_PUSH;
+    default:
+        return is_string(instruction);
+    }
+}
+
+static bool only_loads(const struct instruction *instruction) {
+    uint8_t opcode = instruction->opcode;
+    if (instruction->map == MAP_0F)
+        return may_be_arithmetic(instruction) || opcode == OP_MOVUPS_LOAD ||
+               opcode == OP_MOVAPS_LOAD || opcode == OP_UCOMIS || opcode == OP_MOVZX_BYTE ||
+               opcode == OP_MOVZX_WORD || opcode == OP_MOVSX_BYTE || opcode == OP_MOVSX_WORD ||
+               is_hint(instruction);
+    if (instruction->map != MAP_BASE)
+        return may_be_arithmetic(instruction);
+    enum { WRITES_REGISTER = 2 };
+    if (opcode <= OP_LAST_ARITHMETIC)
+        return opcode & WRITES_REGISTER || opcode >> 3 == GROUP1_CMP;
+    return BETWEEN(opcode, OP_GROUP1_BYTE, OP_GROUP1_IMMEDIATE8)
+               ? instruction->reg == GROUP1_CMP
+               : opcode == OP_MOVSXD || opcode == OP_TEST_BYTE || opcode == OP_TEST ||
+                     opcode == OP_MOV_LOAD - 1 || opcode == OP_MOV_LOAD || opcode == OP_LEA;
+}
+
+bool may_store(const struct instruction *instruction) {
+    if (!has_memory_operand(instruction)) {
+        uint8_t opcode = instruction->opcode;
+        return is_masked_move(instruction) ||
+               (instruction->map == MAP_BASE &&
+                (BETWEEN(opcode, OP_MOV_ADDRESS_STORE_BYTE, OP_MOVS) ||
+                 BETWEEN(opcode, OP_STOS_BYTE, OP_STOS)));
+    }
+    enum { SIB_ONLY_RSP = 0x24 };
+    bool on_stack = instruction->rm == RM_SIB && !(instruction->rex & (REX_X | REX_B)) &&
+                    instruction->code[instruction->modrm_at + 1] == SIB_ONLY_RSP;
+    return !on_stack && !only_loads(instruction);
+}
+
+bool moves_past_rax(const struct instruction *instruction) {
+    uint8_t opcode = instruction->opcode;
+    if (instruction->map != MAP_BASE)
+        return false;
+    if (BETWEEN(opcode, OP_MOV_IMMEDIATE, OP_MOV_IMMEDIATE + 7))
+        return opcode != OP_MOV_IMMEDIATE || instruction->rex & REX_B;
+    if (opcode == OP_MOV_LOAD || opcode == OP_LEA || opcode == OP_MOVSXD)
+        return instruction->reg || instruction->rex & REX_R;
+    return opcode == OP_MOV_STORE &&
+           (has_memory_operand(instruction) || instruction->rm || instruction->rex & REX_B);
+}
+
+/* Whether ModRM.reg is part of the opcode. */
+static bool is_group(const struct instruction *instruction) {
+    uint8_t opcode = instruction->opcode;
+    if (instruction->map == MAP_0F)
+        return opcode <= OP_SYSTEM_GROUP || opcode == OP_GROUP15 || opcode == OP_BIT_TEST_GROUP ||
+               opcode == OP_GROUP9;
+    return instruction->map == MAP_BASE &&
+           (BETWEEN(opcode, OP_GROUP1_BYTE, OP_GROUP1_IMMEDIATE8) || opcode >= OP_SHIFT_BYTE);
+}
+
+uint64_t shape_key(const struct instruction *instruction) {
+    bool selects_lanes = instruction->map == MAP_0F3A &&
+                         (instruction->opcode == OP_DPPS || instruction->opcode == OP_DPPD);
+    const struct {
+        unsigned bits, value;
+    } fields[] = {
+        {2, instruction->encoding},
+        {4, instruction->map},
+        {8, instruction->opcode},
+        {2, instruction->selector},
+        {1, instruction->operand16},
+        {1, !!(instruction->rex & REX_W)},
+        {2, instruction->vector_length},
+        {1, instruction->broadcast},
+        {1, has_memory_operand(instruction)},
+        {3, is_group(instruction) ? instruction->reg : 0},
+        {4, selects_lanes ? (uint8_t)decode_immediate(instruction) >> 4 : 0},
+    };
+    uint64_t key = 0;
+    for (size_t index = 0; index < sizeof fields / sizeof *fields; index++)
+        key = key << fields[index].bits | fields[index].value;
+    return key;
+}

@@ -1,0 +1,23 @@
+/* The code that counts. */
+#ifndef FLOPSCOPE_COUNT_H
+#define FLOPSCOPE_COUNT_H
+
+#include "classify.h"
+#include "emit.h"
+
+#define MAX_BLOCK_INSTRUCTIONS 160
+
+/* The site that counts this straight run of instructions: NO_SITE if none of them counts, or if
+ * the record is full, which sets the translation's gap. */
+uint32_t count_site(struct emitter *emitter, const struct instruction *first, size_t count);
+
+/* Adds to the counter of the emitter's current site. `next` is what the program is about to do
+ * with the flags: a cheaper form serves where it overwrites them. */
+void emit_count(struct emitter *emitter, int passes, enum flags_use next);
+
+/* Some instructions also count an amount that is known only as they run. */
+bool counts_amount(const struct instruction *instruction);
+void emit_amount_before(struct emitter *emitter, const struct instruction *instruction);
+void emit_amount_after(struct emitter *emitter, const struct instruction *instruction);
+
+#endif

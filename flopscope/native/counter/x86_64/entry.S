@@ -1,0 +1,211 @@
+/* Switching between the program and the runtime.
+ *
+ * A signal can arrive at any instruction here that runs with signals unblocked. The labels divide
+ * that code into stretches, and isa_recover (context.c) knows where the program's state is in
+ * each. Nothing in those stretches changes the flags or the stack pointer, or writes to the stack. */
+#include <asm/unistd.h>
+
+#include "registers.h"
+
+#define SET_MASK 2
+#define MASK_BYTES 8
+/* Only the interrupt flag and the bit that is always set: no direction, no alignment check. */
+#define RUNTIME_FLAGS 0x202
+
+.macro label name
+    .globl \name
+    .hidden \name
+\name:
+.endm
+
+.macro each_general operation
+    .set slot, GS_GENERAL
+    .irp register, rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
+    \operation %\register, slot
+    .set slot, slot + 8
+    .endr
+.endm
+
+.macro save register, slot
+    mov \register, %gs:\slot
+.endm
+
+.macro restore register, slot
+    mov %gs:\slot, \register
+.endm
+
+/* Sets the mask at %rsi, and stores the old one at %rdx. Leaves the flags alone, and in %r11. */
+.macro set_signal_mask
+    mov $__NR_rt_sigprocmask, %eax
+    mov $SET_MASK, %edi
+    mov $MASK_BYTES, %r10d
+    syscall
+.endm
+
+.macro set_state state
+    mov $\state, %ecx
+    xchg %ecx, %gs:GS_STATE
+.endm
+
+    .section .rodata
+    .balign 8
+all_signals:
+    .quad -1
+
+    .bss
+label intercepted_calls
+    .zero 1 << 16
+
+    .text
+
+/* A translated system call jumps here, with the address after it in %rcx. The call overwrites %rcx
+ * and %r11 anyway. */
+label isa_gate
+    mov %rcx, %gs:GS_CALL_RETURN
+label isa_gate_filter
+    movzwl %ax, %ecx
+    lea intercepted_calls(%rip), %r11
+    movzbl (%r11, %rcx), %ecx
+    jrcxz isa_gate_call
+    movl $REASON_CALL, %gs:GS_REASON
+    jmp isa_enter_runtime
+label isa_gate_call
+    mov %rax, %gs:GS_CALL_NUMBER
+    set_state STATE_IN_CALL
+    syscall
+label isa_gate_return
+    /* Whoever asks for attention sets it and then reads the state; here the order is reversed. */
+    set_state STATE_IN_CACHE
+    mov %gs:GS_ATTENTION, %ecx
+    jrcxz 1f
+    mov %gs:GS_CALL_RETURN, %rcx
+    movl $REASON_CALL_RETURNED, %gs:GS_REASON
+    jmp isa_enter_runtime
+1:  mov %gs:GS_CALL_RETURN, %rcx
+    mov %rcx, %gs:GS_TARGET
+    jmp *%gs:GS_LOOKUP
+
+/* The program's registers are live, and `reason` says where it is. */
+label isa_enter_runtime
+    each_general save
+label isa_enter_saved
+    lea all_signals(%rip), %rsi
+    mov %gs:GS_SELF, %rdx
+    lea GS_MASK(%rdx), %rdx
+    set_signal_mask
+    mov %r11, %gs:GS_FLAGS
+    mov %gs:GS_SELF, %rsp
+    mov %rsp, %rdi
+    push $RUNTIME_FLAGS
+    popf
+    call runtime_enter
+
+label isa_leave_runtime
+    mov %rsi, GS_RESUME(%rdi)
+    lea GS_MASK(%rdi), %rsi
+    xor %edx, %edx
+    push GS_FLAGS(%rdi)
+    popf
+    mov GS_GENERAL + 4 * 8(%rdi), %rsp
+    set_signal_mask
+label isa_leave_unblocked
+    each_general restore
+    jmp *%gs:GS_RESUME
+label isa_switching_end
+
+/* A native thread has no slots, so what must outlast the unblocking goes on the program's stack,
+ * below the red zone, where a signal frame would. */
+label isa_go_native
+    mov %rdi, %rax
+    mov GS_GENERAL + 4 * 8(%rax), %rsp
+    lea -RED_ZONE_BYTES(%rsp), %rsp
+    push GS_PC(%rax)
+    .irp index, 0, 1, 2, 6, 7, 10, 11
+    push GS_GENERAL + \index * 8(%rax)
+    .endr
+    mov GS_GENERAL + 3 * 8(%rax), %rbx
+    mov GS_GENERAL + 5 * 8(%rax), %rbp
+    .irp index, 8, 9, 12, 13, 14, 15
+    mov GS_GENERAL + \index * 8(%rax), %r\index
+    .endr
+    lea GS_MASK(%rax), %rsi
+    xor %edx, %edx
+    push GS_FLAGS(%rax)
+    popf
+    set_signal_mask
+    .irp register, r11, r10, rdi, rsi, rdx, rcx, rax
+    pop %\register
+    .endr
+    ret $RED_ZONE_BYTES
+
+/* The stack pointer is at the frame until signals are blocked, so that a nested one can find it. */
+label isa_signal_entry
+    .cfi_startproc
+    lea all_signals(%rip), %rsi
+    lea -MASK_BYTES(%rsp), %rdx
+    set_signal_mask
+label isa_signal_blocked
+    lea 8(%rsp), %rdi
+    mov -MASK_BYTES(%rsp), %rsi
+    jmp signal_arrived
+    .cfi_endproc
+
+label isa_sigreturn
+    mov %rdi, %rsp
+/* Unwinders know a signal frame by these exact bytes, and look for a function just before them. */
+label isa_signal_restorer
+    movq $__NR_rt_sigreturn, %rax
+    syscall
+
+label isa_continue_counted
+    popq %gs:GS_TARGET
+    movl $REASON_LOOKUP, %gs:GS_REASON
+    jmp isa_enter_runtime
+
+/* The translator replaces this first instruction by a load of `self`. */
+label isa_counted_thread
+    xor %eax, %eax
+    ret
+
+/* A thread's runtime stack ends where the thread begins. */
+label isa_call_on_runtime_stack
+    mov %rdi, %rsp
+    push $RUNTIME_FLAGS
+    popf
+    call *%rdx
+
+label isa_syscall
+    .cfi_startproc
+    mov %rcx, %r10
+    mov 8(%rsp), %rax
+    syscall
+    ret
+    .cfi_endproc
+
+label isa_clone
+    push %rbx
+    mov %rsi, %rbx
+    mov GS_GENERAL + 0 * 8(%rdi), %rax
+    mov GS_GENERAL + 6 * 8(%rdi), %rsi
+    mov GS_GENERAL + 2 * 8(%rdi), %rdx
+    .irp index, 10, 8, 9
+    mov GS_GENERAL + \index * 8(%rdi), %r\index
+    .endr
+    mov GS_GENERAL + 7 * 8(%rdi), %rdi
+    syscall
+    test %rax, %rax
+    jz 1f
+    pop %rbx
+    ret
+1:  mov %rbx, %rdi
+    mov %rsp, %rsi
+    mov %rbx, %rsp
+    call clone_child_start
+
+label isa_exit_thread
+    movl $STATE_FREE, GS_STATE(%rdi)
+    mov %rsi, %rdi
+    mov $__NR_exit, %eax
+    syscall
+
+    .section .note.GNU-stack, "", @progbits

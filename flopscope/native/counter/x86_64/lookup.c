@@ -1,0 +1,111 @@
+#include "lookup.h"
+
+#include "isa.h"
+
+#define SLOT_BYTES 2
+#define SCALE_8 3
+/* Offsets within an entry, as emit_entry lays it out. */
+#define ENTRY_BRANCH 17
+#define ENTRY_BYTES 30
+/* Just under 2 GB, out of the way of a growing heap and of AddressSanitizer's shadow. */
+#define TABLE_HIGH_ADDRESS 0x7fe00000
+/* Below a program that is not position-independent, should that fill the first 2 GB. */
+#define TABLE_LOW_ADDRESS 0x300000
+
+/* The table is in the first 2 GB, so that a jump through it needs no base register. */
+void *isa_map_lookup_table(size_t bytes) {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+    long address =
+        sys(mmap, TABLE_HIGH_ADDRESS, bytes, PROT_READ | PROT_WRITE, flags | MAP_32BIT, -1);
+    if (failed(address))
+        address = sys(mmap, TABLE_LOW_ADDRESS, bytes, PROT_READ | PROT_WRITE,
+                      flags | MAP_FIXED_NOREPLACE, -1);
+    return failed(address) || !fits_32(address + bytes) ? NULL : (void *)address;
+}
+
+static void emit_table_jump(struct emitter *emitter) {
+    emit_with_register(emitter, 0, ESCAPED(OP_MOVZX_WORD), RCX, RCX);
+    emit_byte(emitter, OP_GROUP5);
+    emit_byte(emitter, modrm(MOD_INDIRECT, GROUP5_JMP, RM_SIB));
+    emit_byte(emitter, modrm(SCALE_8, RCX, SIB_NO_BASE));
+    emit_32(emitter, (uintptr_t)lookup_table);
+}
+
+void emit_lookup(struct emitter *emitter) {
+    emitter->state = (struct mark){.site = NO_SITE};
+    mark_change(emitter, MARK_RCX_SAVED | MARK_PC_IN_RCX, 0);
+    emit_with_slot(emitter, REX_W, OP_MOV_STORE, RCX, SLOT(target));
+    mark_change(emitter, MARK_PC_IN_TARGET, MARK_PC_IN_RCX);
+    emit_table_jump(emitter);
+}
+
+static void emit_entry(struct emitter *emitter) {
+    emitter->out->entry = emitter->out->cursor;
+    emit_with_slot(emitter, 0, OP_MOV_LOAD, RCX, SLOT(target) + SLOT_BYTES);
+    emit_byte(emitter, OP_LEA);
+    emit_byte(emitter, modrm(MOD_DISP32, RCX, RCX));
+    emit_32(emitter, -(emitter->out->pc >> 8 * SLOT_BYTES));
+    emit_byte(emitter, OP_JRCXZ);
+    emit_byte(emitter, JMP_BYTES);
+    emit_byte(emitter, OP_JMP);
+    emit_32(emitter, 0);
+    emit_with_slot(emitter, REX_W, OP_MOV_LOAD, RCX, SLOT(saved_rcx));
+}
+
+void isa_chain_entry(uint8_t *entry, const uint8_t *next) {
+    isa_patch_branch(entry + ENTRY_BRANCH, next);
+}
+
+void emit_block_start(struct emitter *emitter, size_t body_alignment) {
+    struct translation *out = emitter->out;
+    emitter->state = (struct mark){.site = NO_SITE, .flags = MARK_RCX_SAVED | MARK_PC_IN_TARGET};
+    size_t entry_bytes = out->wants_entry ? ENTRY_BYTES : 0;
+    uintptr_t body = ROUND_UP((uintptr_t)out->cursor + entry_bytes, body_alignment);
+    while (out->wants_entry &&
+           (body - ENTRY_BYTES + ENTRY_BRANCH) % CACHE_LINE_BYTES > CACHE_LINE_BYTES - REL32_BYTES)
+        body += body_alignment;
+    out->start = out->cursor = (uint8_t *)body - entry_bytes;
+    if (out->wants_entry) {
+        mark_here(emitter);
+        emit_entry(emitter);
+    }
+    out->body = out->cursor;
+    emitter->state = (struct mark){.pc = out->pc, .site = NO_SITE};
+    emitter->copying = false;
+}
+
+void emit_exit(struct emitter *emitter, uint64_t target) {
+    mark_arrived(emitter, target);
+    cache_add_exit(target, emit_branch(emitter, OP_JMP), false);
+}
+
+void emit_block_end(struct emitter *emitter) {
+    /* Stops the processor from decoding past an indirect jump. */
+    emit_byte(emitter, OP_INT3);
+    mark_here(emitter);
+}
+
+static void emit_enter_runtime(struct emitter *emitter, uint32_t reason) {
+    emit_with_slot(emitter, 0, OP_MOV_STORE_IMMEDIATE, 0, SLOT(reason));
+    emit_32(emitter, reason);
+    emit_with_slot(emitter, 0, OP_GROUP5, GROUP5_JMP, SLOT(enter_runtime));
+}
+
+void isa_write_exit_stub(uint8_t *stub, uint32_t index) {
+    struct translation out = {.cursor = stub};
+    emit_enter_runtime(&(struct emitter){.out = &out}, index);
+}
+
+void isa_translate_lookup(struct translation *translation) {
+    struct emitter emitter = {.out = translation, .state = {.site = NO_SITE}};
+    translation->body = translation->cursor;
+    mark_change(&emitter, MARK_PC_IN_TARGET, 0);
+    emit_borrow(&emitter, RCX);
+    emit_with_slot(&emitter, 0, OP_MOV_LOAD, RCX, SLOT(target));
+    emit_table_jump(&emitter);
+
+    translation->entry = translation->cursor;
+    emit_give_back(&emitter, RCX);
+    emit_enter_runtime(&emitter, REASON_LOOKUP);
+    emit_block_end(&emitter);
+}

@@ -1,0 +1,24 @@
+/* The code by which blocks reach each other, and the runtime. None of it touches the flags.
+ *
+ *   branch:  save %rcx; %rcx = target; store it; jmp *table(, low 16 bits of %rcx, 8)
+ *   entry:   %ecx = the target's next 32 bits, less the block's own; jrcxz 1f; jmp next entry
+ *       1:   restore %rcx
+ *
+ * Each branch keeps a jump of its own, which is what lets the processor predict it. */
+#ifndef FLOPSCOPE_LOOKUP_H
+#define FLOPSCOPE_LOOKUP_H
+
+#include "emit.h"
+
+/* An entry compares no more bits than these. */
+#define LOOKUP_ADDRESS_BITS 48
+
+/* With %rcx borrowed, and holding the target. */
+void emit_lookup(struct emitter *emitter);
+/* Emits the block's entry, if it wants one, and sets where its body begins. */
+void emit_block_start(struct emitter *emitter, size_t body_alignment);
+/* The program goes on at `target`. */
+void emit_exit(struct emitter *emitter, uint64_t target);
+void emit_block_end(struct emitter *emitter);
+
+#endif

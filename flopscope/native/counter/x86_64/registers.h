@@ -1,0 +1,148 @@
+/* The program's registers, and the slots that generated code reaches through %gs. */
+#ifndef FLOPSCOPE_REGISTERS_H
+#define FLOPSCOPE_REGISTERS_H
+
+/* Offsets from %gs, for entry.S. Each is checked against its structure below. */
+#define GS_GENERAL 0
+#define GS_FLAGS 128
+#define GS_PC 136
+#define GS_MASK 144
+#define GS_SELF 152
+#define GS_RESUME 160
+#define GS_LOOKUP 168
+#define GS_CALL_RETURN 176
+#define GS_CALL_NUMBER 184
+#define GS_TARGET 192
+#define GS_SAVED_RCX 200
+#define GS_REASON 208
+#define THREAD_SLAB 0x20000
+#define GS_STATE THREAD_SLAB
+#define GS_ATTENTION (THREAD_SLAB + 4)
+
+/* Why a thread enters the runtime. Smaller values are the index of an exit. */
+#define REASON_FIRST 0x7ffffff0
+#define REASON_LOOKUP 0x7ffffff0
+#define REASON_CALL 0x7ffffff1
+#define REASON_CALL_RETURNED 0x7ffffff2
+
+#define STATE_FREE 0
+#define STATE_IN_CACHE 3
+#define STATE_IN_CALL 4
+
+#define RED_ZONE_BYTES 128
+#define ISA_CONTEXT_BYTES 152
+
+#ifndef __ASSEMBLER__
+
+#include <ucontext.h>
+
+#include "kernel.h"
+#include "layout.h"
+
+#define ISA_ELF_MACHINE EM_X86_64
+#define ISA_CALL_BYTES 2
+#define ISA_EXIT_STUB_BYTES 20
+#define ISA_INTERCEPTED_CALLS SYS_fork, SYS_vfork, SYS_arch_prctl
+
+/* In the order of their encodings. */
+enum general { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, GENERAL_COUNT = 16 };
+
+/* The runtime touches no floating-point register, so they are not saved. */
+struct context {
+    uint64_t general[GENERAL_COUNT];
+    uint64_t flags;
+    uint64_t pc;
+    uint64_t mask;
+};
+
+#define TILE_CONFIGURATION_BYTES 64
+
+struct registers {
+    struct context context;
+    struct thread *self;
+    const void *resume;
+    const void *lookup;
+    /* The system call at the gate: the address after it, and its number. */
+    uint64_t call_return;
+    int64_t call_number;
+    /* The pc that is being looked up. */
+    uint64_t target;
+    uint64_t saved_rcx;
+    uint32_t reason;
+    /* The site that `amounts` were last added to. */
+    uint32_t amount_site;
+    int64_t amounts[2];
+    uint64_t saved_rax, saved_scratch;
+    const void *enter_runtime, *gate;
+    uint8_t tile_configuration[TILE_CONFIGURATION_BYTES];
+};
+
+#define CHECK_OFFSET(field, offset)                                                                \
+    _Static_assert(offsetof(struct registers, field) == (offset), #field)
+CHECK_OFFSET(context.general, GS_GENERAL);
+CHECK_OFFSET(context.flags, GS_FLAGS);
+CHECK_OFFSET(context.pc, GS_PC);
+CHECK_OFFSET(context.mask, GS_MASK);
+CHECK_OFFSET(self, GS_SELF);
+CHECK_OFFSET(resume, GS_RESUME);
+CHECK_OFFSET(lookup, GS_LOOKUP);
+CHECK_OFFSET(call_return, GS_CALL_RETURN);
+CHECK_OFFSET(call_number, GS_CALL_NUMBER);
+CHECK_OFFSET(target, GS_TARGET);
+CHECK_OFFSET(saved_rcx, GS_SAVED_RCX);
+CHECK_OFFSET(reason, GS_REASON);
+_Static_assert(GS_STATE == THREAD_SLAB + offsetof(struct slab, state), "state");
+_Static_assert(GS_ATTENTION == THREAD_SLAB + offsetof(struct slab, attention), "attention");
+_Static_assert(STATE_FREE == THREAD_FREE && STATE_IN_CACHE == THREAD_IN_CACHE &&
+                   STATE_IN_CALL == THREAD_IN_CALL,
+               "states");
+
+static const uint8_t argument_registers[] = {RDI, RSI, RDX, R10, R8, R9};
+
+static inline long context_call_number(const struct context *context) {
+    return (int)context->general[RAX];
+}
+
+static inline long context_result(const struct context *context) {
+    return context->general[RAX];
+}
+
+static inline void context_arguments(const struct context *context, uint64_t *arguments) {
+    for (size_t index = 0; index < COUNT_OF(argument_registers); index++)
+        arguments[index] = context->general[argument_registers[index]];
+}
+
+/* The arguments of the call that has just returned at the gate. */
+static inline void gate_arguments(const struct registers *registers, uint64_t *arguments) {
+    context_arguments(&registers->context, arguments);
+}
+
+static inline void context_set_call(struct context *context, long number,
+                                    const uint64_t *arguments) {
+    context->general[RAX] = number;
+    for (size_t index = 0; index < COUNT_OF(argument_registers); index++)
+        context->general[argument_registers[index]] = arguments[index];
+}
+
+/* Steps past the system call at the pc, leaving the registers as the kernel would. */
+static inline void context_complete_call(struct context *context, long result) {
+    context->pc += ISA_CALL_BYTES;
+    context->general[RAX] = result;
+    context->general[RCX] = context->pc;
+    context->general[R11] = context->flags;
+}
+
+static inline uint64_t *context_stack(struct context *context) {
+    return &context->general[RSP];
+}
+
+static inline uint64_t *frame_pc(ucontext_t *frame) {
+    return (uint64_t *)&frame->uc_mcontext.gregs[REG_RIP];
+}
+
+static inline size_t isa_lookup_slot(uint64_t pc) {
+    return (uint16_t)pc;
+}
+
+#endif
+#endif

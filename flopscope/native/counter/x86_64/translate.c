@@ -1,0 +1,276 @@
+/* A block runs from its pc through conditional branches to the first other kind. Each straight run
+ * of it that has something to count is one site. */
+#include "count.h"
+#include "isa.h"
+#include "lookup.h"
+#include "relocate.h"
+#include "rseq.h"
+
+#define MAX_BLOCK_BRANCHES 12
+#define LOOP_ALIGNMENT 32
+/* A counter in memory takes about six cycles to go round. A loop that is faster than that is
+ * unrolled, and counts once for several passes. */
+#define MAX_UNROLLED_PASSES 8
+#define MAX_UNROLLED_BYTES 384
+
+struct source {
+    struct instruction instructions[MAX_BLOCK_INSTRUCTIONS];
+    size_t count;
+    bool loops;
+    /* The block is this restartable sequence, and the two instructions that arm it. */
+    const struct rseq_cs *sequence;
+};
+
+static bool may_fall_through(enum flow flow) {
+    return flow == FLOW_NEXT || flow == FLOW_CONDITIONAL || flow == FLOW_SHORT_CONDITIONAL ||
+           flow == FLOW_TRANSACTION;
+}
+
+/*   lea descriptor(%rip), %reg;  mov %reg, rseq_cs */
+static const struct rseq_cs *sequence_armed_by(const struct instruction *load,
+                                               const struct instruction *store) {
+    bool stores_address = is_base_opcode(load, OP_LEA) && load->rip_relative &&
+                          is_base_opcode(store, OP_MOV_STORE) && has_memory_operand(store) &&
+                          full_reg(store) == full_reg(load);
+    return stores_address ? rseq_recognise(decode_rip_target(load), pc_after(store)) : NULL;
+}
+
+static uint64_t sequence_end(const struct rseq_cs *sequence) {
+    return sequence->start_ip + sequence->post_commit_offset;
+}
+
+/* What cannot be translated ends a block, and is a gap only once the program gets there. */
+static void read_source(struct translation *out, struct source *source) {
+    source->count = source->loops = 0;
+    source->sequence = NULL;
+    size_t branches = 0;
+    for (uint64_t pc = out->pc; source->count < MAX_BLOCK_INSTRUCTIONS;) {
+        struct instruction *instruction = &source->instructions[source->count];
+        enum decoding decoding = decode(out->source + (pc - out->pc), out->limit - pc, instruction);
+        instruction->pc = pc;
+        enum flow flow = decoding == DECODED ? flow_of(instruction) : FLOW_UNSUPPORTED;
+        if (flow == FLOW_UNSUPPORTED || flow == FLOW_USES_GS) {
+            if (!source->count && decoding != TRUNCATED)
+                out->gap = flow == FLOW_USES_GS ? GAP_THREAD_REGISTER : GAP_INSTRUCTION;
+            return;
+        }
+        const struct rseq_cs *sequence =
+            source->count ? sequence_armed_by(instruction - 1, instruction) : NULL;
+        if (sequence && source->count > 1) {
+            source->count--;
+            return;
+        }
+        source->sequence = sequence ? sequence : source->sequence;
+        source->count++;
+        source->loops |= (flow == FLOW_CONDITIONAL || flow == FLOW_JUMP) &&
+                         branch_target(instruction) == out->pc;
+        pc = pc_after(instruction);
+        /* A store could rewrite what follows it, after the block has checked that. */
+        if (!may_fall_through(flow) || (flow != FLOW_NEXT && ++branches == MAX_BLOCK_BRANCHES) ||
+            (source->sequence ? pc >= sequence_end(source->sequence)
+                              : out->can_change && may_store(instruction)))
+            return;
+    }
+}
+
+/* Only an instruction that cannot fault will do: a handler would see the counter's flags. */
+static enum flags_use flags_overwritten_by(const struct instruction *instruction) {
+    return may_access_memory(instruction) ? FLAGS_MAY_READ : flags_use_of(instruction);
+}
+
+static enum flags_use next_use_of_flags(const struct instruction *at,
+                                        const struct instruction *end) {
+    while (at < end && flags_overwritten_by(at) == FLAGS_UNTOUCHED)
+        at++;
+    return at < end ? flags_overwritten_by(at) : FLAGS_MAY_READ;
+}
+
+static const struct instruction *cheapest_place_to_count(const struct instruction *first,
+                                                         size_t count) {
+    const struct instruction *best = first;
+    for (const struct instruction *at = first; at < first + count; at++)
+        if (flags_overwritten_by(at) > MAX(flags_overwritten_by(best), FLAGS_UNTOUCHED))
+            best = at;
+    return best;
+}
+
+/* Emits a straight run, less its last `held_back` instructions, and counts `passes` in it. */
+static void emit_run(struct emitter *emitter, const struct instruction *first, size_t count,
+                     size_t held_back, int passes) {
+    const struct instruction *place = passes ? cheapest_place_to_count(first, count) : NULL;
+    for (const struct instruction *at = first; at < first + count - held_back; at++) {
+        if (at == place) {
+            mark_instruction(emitter, pc_of(at));
+            emit_count(emitter, passes, flags_overwritten_by(at));
+        }
+        emit_relocated(emitter, at);
+    }
+}
+
+static void enter_site(struct emitter *emitter, uint32_t site, int passes_owed) {
+    emitter->state = (struct mark){.site = site, .owed = passes_owed, .flags = MARK_IN_SITE};
+    emitter->copying = false;
+}
+
+static int passes_to_unroll(const struct translation *out, const struct instruction *first,
+                            size_t count) {
+    const struct instruction *last = first + count - 1;
+    if (out->can_change || pc_of(first) != out->pc || flow_of(last) != FLOW_CONDITIONAL ||
+        branch_target(last) != out->pc)
+        return 1;
+    for (const struct instruction *at = first; at < last; at++)
+        if (counts_amount(at))
+            return 1;
+    return MAX(MIN(MAX_UNROLLED_BYTES / (pc_after(last) - out->pc), MAX_UNROLLED_PASSES), 1);
+}
+
+/*   top:  pass;  jncc out1;  pass;  jncc out2; ...  count n;  pass;  jcc top;  jmp after
+ *   out1: count 1;  jmp after;   out2: count 2;  jmp after; ...   after: */
+static void emit_unrolled(struct emitter *emitter, const struct source *source, size_t count,
+                          uint32_t site, int passes) {
+    const struct instruction *first = source->instructions, *last = first + count - 1;
+    uint8_t *early_exits[MAX_UNROLLED_PASSES], *joins[MAX_UNROLLED_PASSES];
+    for (int done = 0; done < passes - 1; done++) {
+        enter_site(emitter, site, done);
+        emit_run(emitter, first, count, 1, 0);
+        mark_instruction(emitter, pc_of(last));
+        early_exits[done] = emit_branch(emitter, long_conditional(last) ^ CONDITION_OPPOSITE);
+    }
+    enter_site(emitter, site, passes - 1);
+    emit_run(emitter, first, count, 0, passes);
+
+    enum flags_use next = next_use_of_flags(last + 1, first + source->count);
+    for (int done = 1; done < passes; done++) {
+        joins[done - 1] = emit_branch(emitter, OP_JMP);
+        isa_patch_branch(early_exits[done - 1], emitter->out->cursor);
+        emitter->state = (struct mark){.pc = pc_after(last), .site = site, .owed = done};
+        mark_here(emitter);
+        emit_count(emitter, done, next);
+    }
+    for (int done = 1; done < passes; done++)
+        isa_patch_branch(joins[done - 1], emitter->out->cursor);
+    mark_arrived(emitter, pc_after(last));
+}
+
+static void emit_runs(struct emitter *emitter, const struct source *source) {
+    const struct instruction *end = source->instructions + source->count;
+    for (const struct instruction *first = source->instructions, *next; first < end; first = next) {
+        for (next = first + 1; next < end && flow_of(next - 1) == FLOW_NEXT;)
+            next++;
+        size_t count = next - first;
+        uint32_t site = count_site(emitter, first, count);
+        int passes = site == NO_SITE ? 0 : passes_to_unroll(emitter->out, first, count);
+        if (passes > 1) {
+            emit_unrolled(emitter, source, count, site, passes);
+        } else {
+            enter_site(emitter, site, 0);
+            emit_run(emitter, first, count, 0, passes);
+        }
+    }
+}
+
+/* Compares the program's code with what was translated. Returns the branch taken if it differs. */
+static uint8_t *emit_check(struct emitter *emitter, uint64_t end) {
+    struct translation *out = emitter->out;
+    mark_here(emitter);
+    emit_borrow_flags(emitter);
+    emit_constant(emitter, RCX, out->pc);
+    uint8_t *differs = NULL;
+    size_t bytes = end - out->pc, width = bytes < sizeof(uint32_t) ? 1 : sizeof(uint32_t);
+    for (size_t done = 0; done < bytes; done += width) {
+        int32_t offset = MIN(done, bytes - width);
+        bool near = offset <= INT8_MAX;
+        emit_byte(emitter, width == 1 ? OP_GROUP1_BYTE : OP_GROUP1);
+        emit_byte(emitter, modrm(near ? MOD_DISP8 : MOD_DISP32, GROUP1_CMP, RCX));
+        emit_bytes(emitter, &offset, near ? sizeof(int8_t) : sizeof offset);
+        emit_bytes(emitter, out->source + offset, width);
+        /* Each branch goes to the one before, which is then taken as well. */
+        uint8_t *branch = emit_branch(emitter, ESCAPED(OP_JCC + CONDITION_NOT_EQUAL));
+        if (differs)
+            isa_patch_branch(branch, differs + REL32_BYTES - JCC_BYTES);
+        else
+            differs = branch;
+    }
+    emit_give_back_flags(emitter);
+    return differs;
+}
+
+static void emit_changed_exit(struct emitter *emitter, uint8_t *differs) {
+    isa_patch_branch(differs, emitter->out->cursor);
+    emitter->state = (struct mark){.pc = emitter->out->pc, .site = NO_SITE};
+    mark_change(emitter, MARK_RAX_SAVED | MARK_RCX_SAVED | MARK_FLAGS_IN_RAX, 0);
+    emit_give_back_flags(emitter);
+    cache_add_exit(emitter->out->pc, emit_branch(emitter, OP_JMP), true);
+}
+
+/* The kernel can abort a sequence anywhere, so nothing in it may borrow a register or count. */
+static bool is_plain_sequence(const struct emitter *emitter, const struct source *source) {
+    const struct rseq_cs *sequence = source->sequence;
+    const struct instruction *store = source->instructions + 1,
+                             *end = source->instructions + source->count;
+    for (const struct instruction *at = store; at < end; at++) {
+        bool leaves = flow_of(at) == FLOW_CONDITIONAL &&
+                      branch_target(at) - sequence->start_ip >= sequence->post_commit_offset;
+        if ((flow_of(at) != FLOW_NEXT && !leaves) || may_be_arithmetic(at) || counts_amount(at) ||
+            !operand_in_reach(emitter, at))
+            return false;
+    }
+    return pc_after(store) == sequence->start_ip && pc_after(end - 1) == sequence_end(sequence);
+}
+
+static void emit_sequence(struct emitter *emitter, const struct source *source) {
+    struct translation *out = emitter->out;
+    struct rseq_cs *translated =
+        is_plain_sequence(emitter, source) ? rseq_add_sequence(source->sequence) : NULL;
+    if (!translated) {
+        out->gap = GAP_RESTARTABLE_SEQUENCE;
+        return;
+    }
+    /* Until the store is done, a signal sends the program back to load the address again. */
+    const struct instruction *store = source->instructions + 1;
+    mark_here(emitter);
+    emit_constant(emitter, full_reg(store), (uint64_t)translated);
+    emit_ordinary(emitter, store);
+
+    uint64_t start = (uint64_t)out->cursor;
+    for (const struct instruction *at = store + 1; at < source->instructions + source->count; at++)
+        emit_relocated(emitter, at);
+    uint64_t bytes = (uint64_t)out->cursor - start;
+    emit_exit(emitter, sequence_end(source->sequence));
+    emit_32(emitter, rseq_signature(source->sequence));
+    translated->start_ip = start;
+    PUBLISH(translated->abort_ip, (uint64_t)out->cursor);
+    PUBLISH(translated->post_commit_offset, bytes);
+    emit_exit(emitter, source->sequence->abort_ip);
+}
+
+void isa_translate(struct translation *out) {
+    static struct source source;
+    if (out->pc >> LOOKUP_ADDRESS_BITS) {
+        out->gap = GAP_UNREADABLE_CODE;
+        return;
+    }
+    read_source(out, &source);
+    if (!source.count)
+        return;
+    const struct instruction *last = &source.instructions[source.count - 1];
+    out->source_end = pc_after(last);
+
+    struct emitter emitter = {.out = out};
+    emit_block_start(&emitter, source.loops ? LOOP_ALIGNMENT : 1);
+    uint8_t *differs = out->can_change ? emit_check(&emitter, out->source_end) : NULL;
+    if (source.sequence) {
+        emit_sequence(&emitter, &source);
+    } else {
+        emit_runs(&emitter, &source);
+        if (flow_of(last) <= FLOW_TRANSACTION)
+            emit_exit(&emitter, out->source_end);
+    }
+    if (differs) {
+        emit_changed_exit(&emitter, differs);
+        out->successor = 0;
+    }
+    emit_block_end(&emitter);
+    if (out->gap != GAP_NONE)
+        out->body = NULL;
+}
