@@ -108,7 +108,7 @@ def caveats(source: Source, counts: Counts) -> list[str]:
 def form_flops(form: Form, kind: InstructionClass) -> int:
     """The FLOPs of one execution with every lane on."""
     blocks = int(form.width) // 128 if form.width.isdigit() else 0
-    return form.lanes * kind.flops_per_lane - blocks * kind.fewer_per_128_bits
+    return max(form.lanes * kind.flops_per_lane - blocks * kind.fewer_per_128_bits, 0)
 
 
 def peak_mflops(
@@ -193,12 +193,12 @@ def _tally_forms(source: Source, counts: Counts) -> _Tally:
         kind = source.classes.get(form.mnemonic) if form else None
         if form is None or kind is None:
             strangers += [key] if executions else []
-        elif kind.flops_per_lane:
+        elif each := form_flops(form, kind):
             idle = counts.idle_lanes.get(key, 0) * kind.flops_per_lane
             operation = kind.operation
             if operation == "minmax" or operation == "estimate":
                 operation = "other"
-            flops = max(executions * form_flops(form, kind) - idle, 0)
+            flops = max(executions * each - idle, 0)
             cells[form.precision, operation, form.width] += flops
             native += max(executions - counts.idle_instructions.get(key, 0), 0)
     tally = _Tally(cells, native)

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from copy import deepcopy
 
-from msgspec.structs import astuple
-
 from flopscope import formula, tables
 from flopscope.errors import InputError
 from flopscope.profile import Counts, Profile, Source
@@ -95,7 +93,7 @@ def _cpu_counts(profile: Profile) -> Iterator[Counts]:
         yield from (thread.counts for thread in process.threads)
     yield from (function.counts for function in profile.functions)
     for region in profile.regions:
-        yield from (value for value in astuple(region) if isinstance(value, Counts))
+        yield from filter(None, (region.counts, region.self_counts))
     yield from (sample.counts for sample in profile.timeline)
     yield from _benchmark_counts(profile, "cpu")
 

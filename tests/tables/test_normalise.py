@@ -296,8 +296,9 @@ def test_a_form_follows_the_counting_rule_to_the_last_flop(form, each):
     assert (result.quality, result.mflops) == ("exact", pytest.approx(result.flops / 2e6))
 
 
-def test_an_instruction_of_no_flops_adds_nothing_to_the_native_count():
-    result = software(("vmaxpd", "fp64", "256", 4), 1000)
+@pytest.mark.parametrize("form", [("vmaxpd", "fp64", "256", 4), ("vdpps", "fp32", "128", 0)])
+def test_an_instruction_of_no_flops_adds_nothing_to_the_native_count(form):
+    result = software(form, 1000)
     assert (result.flops, result.native_count, result.by_operation) == (0, 0, {})
 
 
