@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from flopscope.errors import InputError
 from flopscope.importers import perf_lines, text
-from flopscope.importers.perf_run import Run, is_duration, is_on_e_cores
+from flopscope.importers.perf_run import Run, is_on_e_cores
 from flopscope.importers.reading import IsEvent, Reading, listed
 from flopscope.profile import Counts, Process, Profile, Sample, Thread
 
@@ -58,9 +58,10 @@ def _runs(lines: text.Lines, is_event: IsEvent, notes: list[str]) -> Iterator[Ru
     run = Run(lines, is_event)
     # Plain rows wait a line, in case their percentage follows.
     waiting: perf_lines.Row | None = None
+    is_plain = parse is perf_lines.plain
     for line in lines.from_current():
         row = parse(line)
-        if parse is not perf_lines.plain and row:
+        if row and not is_plain:
             run.add(row)
             continue
         if waiting and not row and line.strip() and "#" in line and "started on" not in line:
@@ -70,7 +71,7 @@ def _runs(lines: text.Lines, is_event: IsEvent, notes: list[str]) -> Iterator[Ru
         if waiting:
             run.add(waiting)
         waiting = None
-        if elapsed := ("seconds" in line.lower() and _ELAPSED.match(line)):
+        if elapsed := (not (row and row[0]) and _ELAPSED.match(line)):
             run.elapsed = float(elapsed[1].replace(",", "."))
         elif row:
             # What follows the table is the program's output, or the user and system times.
@@ -113,13 +114,7 @@ def _refuse_broken_row(lines: text.Lines, is_event: IsEvent) -> None:
 
 def _seconds(run: Run, profile: Profile) -> float | None:
     if run.last_stamp is None:
-        if run.elapsed is not None:
-            return run.elapsed
-        for event, tally in run.tallies.items():
-            if is_duration(event) and tally.total:
-                # With --per-thread, every thread repeats it.
-                return tally.total / (tally.counted_rows if run.by_thread else 1) / 1e9
-        return None
+        return run.elapsed or run.duration
     start = 0.0
     if len(run.first_stamps) > 2:
         first, second, _ = run.first_stamps

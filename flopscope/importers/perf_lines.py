@@ -14,61 +14,63 @@ from flopscope.importers.text import GROUP_MARKS, number
 Row = tuple[str | None, str | None, str, str, str | None, str | None]
 Parser = Callable[[str], Row | None]
 
-_FIELDS = ("stamp", "place", "value", "event", "cgroup", "percent")
 _FEWEST_SEPARATORS = 4
-_NO_COUNT = r"<not (?:counted|supported)>"
+_NO_COUNT = r"<(?i:not counted|not supported)>"
 # A socket, die, cache, core or node, which is followed by its number of CPUs.
-_CPU_GROUP = r"(?:S\d+(?:-[A-Z]+\d+)*|N\d+)"
+_CPU_GROUP = r"(?:[Ss]\d+(?:-[A-Za-z]+\d+)*|[Nn]\d+)"
 PLAIN_PERCENT = r"[(\[] ?(?P<percent>\d+[.,]\d\d)%[)\]]"
 
+# Both patterns capture a Row's fields in order, and nothing else. They run for a million lines, so
+# they never give back what they have matched unless they must.
 _PLAIN = re.compile(
-    r"\s*+(?:(?P<stamp>\d+\.\d{9})\s++)?"
+    r"[ \t\xa0]*+(?:(?P<stamp>\d++\.\d{9})\s++)?"
     rf"(?:(?P<place>CPU\d+|{_CPU_GROUP}\s+\d+|\S.{{0,15}}?-\d+)\s++)??"
-    rf"(?P<value>\d+(?:[.,{GROUP_MARKS}]\d+)*|{_NO_COUNT})\s++"
+    rf"(?P<value>\d++(?:[.,{GROUP_MARKS}]\d++)*+|{_NO_COUNT})[ \t\xa0]++"
     r"(?:(?:msec|ns|Joules|MiB)\s++)?"
-    r"(?P<event>[A-Za-z_]\S*+)"
-    r"(?:\s++(?P<cgroup>[^\s#(\[]\S*+))?"
-    rf"(?:[^%]*+$|.*{PLAIN_PERCENT}|.*)",
-    re.IGNORECASE,
+    r"(?P<event>[A-Za-z_][^ \t\xa0\n]*+)[ \t\xa0]*+"
+    r"(?P<cgroup>[^\s#(\[]\S*+)?"
+    rf"(?:(?=.*%).*{PLAIN_PERCENT})?",
+    re.ASCII,
 )
 
 
 def plain(line: str) -> Row | None:
     found = _PLAIN.match(line)
-    return found.group(*_FIELDS) if found else None  # type: ignore[return-value]
+    return found.groups() if found else None  # type: ignore[return-value]
 
 
 def separated(separator: str) -> Parser:
     """The parser for `perf stat -x SEPARATOR`."""
     s = re.escape(separator)
-    pattern = re.compile(
-        rf" *+(?:(?P<stamp>\d+\.\d+|summary){s} *+)?"
-        rf"(?:(?P<place>CPU\d+|{_CPU_GROUP}{s}\d+|[^{s}]+-\d+){s} *+)??"
-        rf"(?P<value>\d+(?:[.,]\d+)?|{_NO_COUNT}) *+{s}"
-        rf" *+(?:[A-Za-z][^{s}]*+)?{s} *+"
+    match = re.compile(
+        rf" *+(?:(?P<stamp>\d++\.\d++|(?i:summary)){s})?"
+        rf"(?:(?P<place>(?i:CPU)\d+|{_CPU_GROUP}{s}\d+|[^{s}]+-\d+){s})??"
+        rf"(?P<value>\d++(?:[.,]\d++)??|{_NO_COUNT}){s}"
+        rf"(?:[A-Za-z][^{s}]*+)?+{s}"
         # The terms of `cpu/event=0xc7,umask=0x1/` are not quoted.
-        rf"(?P<event>[A-Za-z_](?:\w*+/[^/]*+/)?[^{s}\s]*+) *+"
-        rf"(?:{s}(?P<cgroup>(?!\s*[\d.]+%?{s})[^{s}%]*+))??"
-        rf"(?:{s} *+\d+(?:[.,]\d+)?%)?"
-        rf"{s} *+[\d.]+ *+{s} *+(?P<percent>\d+[.,]\d\d(?![\d.])|\d+(?:[.,]\d)?(?=[{s}\s]))",
-        re.IGNORECASE,
-    )
+        rf"(?P<event>[A-Za-z_][^{s}/ ]*+(?:/[^/]*+/[^{s} ]*+)?+){s}"
+        rf"(?:(?P<cgroup>(?![\d.]+%?{s})[^{s}% ]*+){s})??"
+        rf"(?:\d++(?:[.,]\d++)?%{s})??"
+        rf"[\d.]++{s}(?P<percent>\d++[.,]\d\d(?![\d.])|\d++(?:[.,]\d)?(?=[{s}\s]))",
+        re.ASCII,
+    ).match
 
     def parse(line: str) -> Row | None:
-        found = None if '"' in line else pattern.match(line)
+        found = match(line)
         if not found and line.count(separator) >= _FEWEST_SEPARATORS:
-            found = pattern.match(_as_perf_wrote_it(line, separator))
-        return found.group(*_FIELDS) if found else None  # type: ignore[return-value]
+            found = match(_as_perf_wrote_it(line, separator))
+        return found.groups() if found else None  # type: ignore[return-value]
 
     return parse
 
 
 def _as_perf_wrote_it(line: str, separator: str) -> str:
-    """Without a spreadsheet's quotes, groups of digits and exponents."""
+    """Without a spreadsheet's quotes, padding, groups of digits and exponents."""
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return line
+    cells = [cell.strip() for cell in cells]
     for at, cell in enumerate(cells):
         if not re.fullmatch(r"\d+(\.\d+)?", cell) and (value := number(cell)) is not None:
             cells[at] = f"{value.normalize():f}"

@@ -13,7 +13,7 @@ _TIMELINE_LIMIT = 2000
 _SAME_COUNT = 0.01
 
 
-def is_duration(event: str) -> bool:
+def _is_duration(event: str) -> bool:
     return event.lower().partition(":")[0] == "duration_time"
 
 
@@ -76,13 +76,15 @@ class Run:
         percent = _percent(percent_text)
         if percent is None:
             raise self._lines.error("the percentage running is not a number; mend the line")
-        value = None
-        if value_text[:1] != "<" and (value := text.count(value_text)) is None:
+        value = text.count(value_text)
+        if value is None and value_text[:1] != "<":
             raise self._lines.error(f"{text.excerpt(value_text)} is not a count; mend the line")
-        key = (event, place, cgroup)
-        if key in self._rows and self._is_repeat(event, self._rows[key], (value, percent)):
-            return
-        self._rows[key] = (value, percent)
+        key, reading = (event, place, cgroup), (value, percent)
+        first = self._rows.setdefault(key, reading)
+        if first is not reading:
+            if self._is_repeat(event, first, reading):
+                return
+            self._rows[key] = reading
         if value is None:
             # A program that slept is also "not counted", but at 100%.
             tally.starved_rows += percent < 100
@@ -92,7 +94,7 @@ class Run:
         tally.percent_sum += percent
         if cgroup:
             self.cgroups.add(cgroup)
-        if place and place.rpartition("-")[2].isdecimal():
+        if place and "-" in place and place.rpartition("-")[2].isdecimal():
             thread = self.by_thread.setdefault(place, {})
             thread[event] = thread.get(event, 0) + value
 
@@ -103,8 +105,14 @@ class Run:
         if self.last_stamp is not None:
             self._sample(self.last_stamp)
 
+    @property
+    def duration(self) -> float | None:
+        """From the duration_time event, which each thread or cgroup may repeat."""
+        values = (value or 0 for key, (value, _) in self._rows.items() if _is_duration(key[0]))
+        return max(values, default=0) / 1e9 or None
+
     def _new_tally(self, event: str) -> Tally:
-        wanted = is_duration(event) or is_on_e_cores(event) or self._is_event(event)
+        wanted = _is_duration(event) or is_on_e_cores(event) or self._is_event(event)
         self.tallies[event] = Tally(wanted)
         return self.tallies[event]
 

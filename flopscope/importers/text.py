@@ -129,5 +129,7 @@ def count(text: str) -> int | None:
     """What a counter read, or None if `text` cannot be that."""
     if len(text) < 20 and text.isdecimal():
         return int(text)
+    if len(text) < 25 and (grouped := _GROUPED.fullmatch(text)) and not grouped["fraction"]:
+        return int(text.replace(grouped["mark"], ""))
     value = number(text)
     return round(value) if value is not None and value < _COUNT_LIMIT else None

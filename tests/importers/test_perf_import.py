@@ -148,6 +148,14 @@ def test_threads_are_kept(imported, form):
     assert result.total.flops == 7100
 
 
+def test_the_cpus_of_json_are_not_threads(imported):
+    rows = [(event, cpu) for event in (SCALAR, "duration_time") for cpu in "01"]
+    text = "".join(perf_row("json", event, 10**9, place=cpu) for event, cpu in rows)
+    result = imported(text, "cascadelake")
+    assert (result.total.flops, result.total.seconds) == (2 * 10**9, 1)
+    assert not result.profile.processes
+
+
 def test_cgroups_are_summed_unless_one_holds_the_other(imported, refusal):
     rows = "     1.0,500,,{0},{1},300,33.30,,\n     1.0,70,,{0},{2},300,33.30,,\n"
     result = imported(rows.format(SCALAR, "job/a", "job/b"), "cascadelake")
