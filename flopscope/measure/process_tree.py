@@ -73,6 +73,8 @@ class ProcessTree(Backend):
 
     def fill(self, profile: Profile) -> None:
         profile.peak_memory_bytes = self._peak_memory or None
+        for process in profile.processes:
+            process.rank = self._ranks.get(process.pid or 0)
         names = self._names | {process.name for process in profile.processes if process.name}
         for launcher in self._launchers(names):
             profile.unseen.append(

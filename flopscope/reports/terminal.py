@@ -95,7 +95,9 @@ def _time(summary: Summary) -> str:
     if total.timing == "retimed":
         counted = text.seconds(summary.counted_seconds)
         return f"{seconds}, of a second run without counting (the counted run took {counted})"
-    span = f"{seconds} of wall time" + (" in the longest rank" if summary.job else "")
+    # An imported time may be that of kernels or regions alone. A note then says so.
+    span = f"{seconds} of wall time" if summary.started else seconds
+    span += " in the longest rank" if summary.job else ""
     if total.timing == "direct":
         return span
     remedy = (

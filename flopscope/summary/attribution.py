@@ -59,7 +59,7 @@ def processes(profile: Profile, rank: int | None, readers: Readers) -> list[Proc
         ProcessRow(
             pid=process.pid,
             name=process.name,
-            rank=rank,
+            rank=process.rank if rank is None else rank,
             host=profile.machine.host,
             flops=flops(process.counts),
             threads=[ThreadRow(tid=t.tid, flops=flops(t.counts)) for t in process.threads],

@@ -56,7 +56,7 @@ class Reader:
         return sum([count for key, count in counts.events.items() if self._lane_weights[key]])
 
     def flops_by_event(self, counts: Counts) -> dict[str, int]:
-        """Each event's share, where the figure is a plain sum of shares."""
+        """Each event's count times its weight. A formula's further terms belong to none."""
         table = self.source.table
         if self.source.quality == "unavailable":
             return {}
@@ -69,7 +69,7 @@ class Reader:
             }
         flops = {}
         chosen = formula.choose(table, counts.events)
-        if chosen and not chosen.terms and chosen.quality != "unavailable":
+        if chosen and chosen.quality != "unavailable":
             for name, event in chosen.events.items():
                 weight = formula.weight_of(event, self.source.vector_bits or table.vector_bits)
                 if weight is not None:

@@ -1,7 +1,8 @@
 """Regions of every process and rank, as one tree."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import asdict
 
@@ -13,6 +14,16 @@ from flopscope.summary.sums import SpreadSum, WorkSum, known_max, known_min, kno
 from flopscope.table_schema import Quality
 
 Path = tuple[str, ...]
+
+
+class _Share(NamedTuple):
+    """One region's FLOPs on one counter, and those outside its children if they were recorded."""
+
+    # The pid, and the GPU's index or None for the CPU.
+    counter: tuple[int | None, int | None]
+    path: Path
+    flops: int
+    own: int | None
 
 
 class _Node:
@@ -85,32 +96,42 @@ class RegionTree:
         cpu = readers.of(profile.cpu) if profile.cpu else None
         gpus = {gpu.index: readers.of(gpu.source) for gpu in profile.gpus}
         spans: dict[Path, list[Span]] = defaultdict(list)
-        in_children: Counter[tuple[int | None, Path]] = Counter()
+        shares: list[_Share] = []
         for region in profile.regions:
             path = tuple(region.path)
             node = self._nodes.get(path) or self._nodes.setdefault(path, _Node(region))
             node.add_calls(region)
             flops = node.add_work(cpu, region.counts, region.quality) if cpu else None
+            if cpu and flops is not None:
+                own = cpu.flops(region.self_counts) if region.self_counts else None
+                shares.append(_Share((region.pid, None), path, flops, own))
             for index, counts in region.gpu_counts.items():
-                if index in gpus:
-                    flops = plus(flops, node.add_work(gpus[index], counts, region.quality))
-            in_children[region.pid, path[:-1]] += flops or 0
+                # A region's own quality is about the CPU's counter.
+                on_gpu = node.add_work(gpus[index], counts, None) if index in gpus else None
+                if on_gpu is not None:
+                    shares.append(_Share((region.pid, index), path, on_gpu, None))
+                    flops = plus(flops, on_gpu)
             spans[path].append(_span(region, rank, flops))
 
+        self._add_self_flops(shares)
         for path, passes in spans.items():
             node = self._nodes[path]
             seconds = _wall_seconds(passes)
             node.seconds = known_max((node.seconds, seconds))
             node.flops_over_ranks.add(rank or 0, known_sum(span.flops for span in passes))
             node.seconds_over_ranks.add(rank or 0, seconds)
-            for span in passes:
-                if span.flops is not None:
-                    # Children that ran at once in several threads each hold the others' work too.
-                    inner = min(in_children[span.pid, path], span.flops)
-                    in_children[span.pid, path] -= inner
-                    node.self_flops = plus(node.self_flops, span.flops - inner)
             if keep_spans:
                 node.spans += passes
+
+    def _add_self_flops(self, shares: list[_Share]) -> None:
+        in_children: dict[tuple[object, Path], int] = defaultdict(int)
+        for share in shares:
+            in_children[share.counter, share.path[:-1]] += share.flops
+        for counter, path, flops, own in shares:
+            inner = min(in_children[counter, path], flops)
+            in_children[counter, path] -= inner
+            node = self._nodes[path]
+            node.self_flops = plus(node.self_flops, flops - inner if own is None else own)
 
     def rows(self, is_job: bool) -> list[RegionRow]:
         """Depth first, with siblings in the order in which they were first seen."""

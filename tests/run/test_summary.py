@@ -133,3 +133,14 @@ def test_a_scaled_total_that_dips_gives_no_negative_interval():
     ]
     rows = summarise([profile(100, cpu=SOFTWARE, timeline=samples)]).timeline
     assert [row.flops for row in rows] == [50, 0, 50, 0]
+
+
+def test_children_that_overlap_leave_their_parent_its_recorded_own_work():
+    regions = [region("a", 10, self_counts=counts(4)), region("a/x", 6), region("a/y", 6)]
+    assert summarise([profile(regions=regions)]).regions[0].self_flops == 4
+
+
+def test_a_region_keeps_its_gpu_work_when_the_cpu_was_not_counted():
+    on_gpu = region("a", 0, quality="unavailable", gpu_counts={0: Counts(events={"pairs": 4})})
+    (row,) = summarise([profile(regions=[on_gpu], gpus=[gpu(4)])]).regions
+    assert (row.flops, row.self_flops, row.quality) == (8, 8, "partial")
