@@ -12,8 +12,8 @@ _CARD_FILE = re.compile(rb" (/dev/nvidia\d+)$", re.MULTILINE)
 
 def cards_of(pid: int, *, unless_injected: bool = False) -> list[Card]:
     maps = _read(f"/proc/{pid}/maps")
-    # A program that only draws, or only asks NVML, has no CUDA.
-    if b"/libcuda.so" not in maps or (unless_injected and _has_bridge(maps)):
+    # Only a CUDA context maps this: not loading the driver, drawing or asking NVML.
+    if b"/nvidia-uvm" not in maps or (unless_injected and _has_bridge(maps)):
         return []
     from flopscope.backends.gpu import nvml
 

@@ -1,0 +1,86 @@
+/* A CUDA program for the mock cards. Each argument is one step: VERB, VERB:TEXT or VERB:TEXT:WORK.
+ */
+#include "mock.h"
+
+#include <flopscope.h>
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#define SIDE_STREAM ((CUstream)0x100)
+
+enum { THREADS = 4, LAUNCHES_EACH = 500 };
+
+#ifdef NO_CUPTI
+#define cuptiSubscribe(...) CUPTI_ERROR_NOT_INITIALIZED
+#endif
+
+void ignore(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *info) {}
+
+static void *launch_many(void *kernel) {
+    mock_use(0);
+    for (int i = 0; i < LAUNCHES_EACH; i++) {
+        flopscope_begin("threads");
+        mock_launch(kernel, NULL);
+        flopscope_end("threads");
+    }
+    return NULL;
+}
+
+static void launch_from_threads(CUfunction kernel) {
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        pthread_create(&threads[i], NULL, launch_many, kernel);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+}
+
+#define IS(word) !strcmp(verb, word)
+
+/* False if the step failed, as it would not have without flopscope. */
+bool step(const char *words) {
+    char *work = strdupa(words), *verb = strsep(&work, ":");
+    if (IS("shell"))
+        return !system(work);
+    char *text = strsep(&work, ":");
+    struct CUfunc_st kernel = {IS("graph") ? NULL : text, work ?: ""};
+    CUpti_SubscriberHandle handle;
+    if (IS("use"))
+        mock_use(atoi(text));
+    else if (IS("launch") || IS("graph"))
+        mock_launch(&kernel, NULL);
+    else if (IS("threads"))
+        launch_from_threads(&kernel);
+    else if (IS("capture"))
+        mock_begin_capture(SIDE_STREAM);
+    else if (IS("record"))
+        mock_launch(&kernel, SIDE_STREAM);
+    else if (IS("instantiate"))
+        return mock_end_capture(SIDE_STREAM);
+    else if (IS("reset"))
+        mock_reset();
+    else if (IS("begin"))
+        flopscope_begin(text);
+    else if (IS("end"))
+        flopscope_end(text);
+    else if (IS("profile"))
+        return cuptiSubscribe(&handle, ignore, NULL) == CUPTI_SUCCESS;
+    else if (IS("sleep"))
+        usleep(atoi(text) * 1000);
+    else if (IS("say"))
+        return puts(text) >= 0 && !fflush(stdout);
+    else if (IS("crash"))
+        raise(SIGKILL);
+    else if (IS("_exit"))
+        _exit(0);
+    else
+        return false;
+    return true;
+}
+
+int main(int count, char **arguments) {
+    for (int i = 1; i < count; i++)
+        if (!step(arguments[i]))
+            return i;
+    return 0;
+}

@@ -1,0 +1,120 @@
+"""Where CUPTI cannot count, the program runs on, and the report and doctor say why."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from support import summary_of
+
+KERNEL = "launch:kernel:sm__ops_path_tensor_src_fp8.sum=5"
+# mock/nvml.c: 132 SMs at 1,000 MHz, with pipes of 256 FLOPs a cycle half full.
+GPM_MFLOPS = 132 * 1000 * 256 / 2
+SAMPLED = "TPC.TriageCompute.sm__inst_executed_pipe_fma_realtime.sum=1000000"
+
+DIAGNOSE = "from flopscope.backends import gpu; print(gpu.diagnose())"
+CAUSES = {
+    "denied": ({"MOCK_ERROR": "35"}, "NVreg_RestrictProfilingToAdminUsers=0"),
+    "busy": ({"MOCK_ERROR": "26"}, "the counters are busy"),
+    "strange": ({"MOCK_ERROR": "999"}, "cuptiRangeProfilerEnable failed with error 999"),
+    "no CUPTI": ({"FLOPSCOPE_CUPTI": "/nowhere"}, "pip install nvidia-cuda-cupti"),
+    "old CUPTI": ({"FLOPSCOPE_CUPTI": "{}/old/libcupti.so.13"}, "older than 12.6.80"),
+    "unknown chip": ({"MOCK_CHIP": "ZZ900"}, "no table has the metrics"),
+}
+
+
+def notes(summary):
+    return " ".join(summary["notes"])
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_the_report_and_doctor_name_the_cause(cards, cause):
+    settings, words = CAUSES[cause]
+    variables = {name: value.format(cards.libraries) for name, value in settings.items()}
+    summary = cards.run("use:1", KERNEL, "sleep:400", "say:done", MOCK_NO_GPM="1", **variables)
+    [card] = summary["gpus"]
+    assert (card["index"], card["flops"], card["quality"]) == (1, None, "unavailable")
+    assert summary["total"]["quality"] == "partial"
+    assert cards.done.stdout == "done\n"
+    assert words in notes(summary)
+    command, environment = [sys.executable, "-c", DIAGNOSE], cards.environment | variables
+    assert words in subprocess.check_output(command, env=environment, text=True)
+
+
+def test_doctor_tries_each_card_and_gives_away_no_uuid(cards):
+    text = cards.flopscope("doctor", "--format", "json").stdout
+    assert json.loads(text)
+    assert "GPU 1, Mock card 1 (GH100): table gh100" in text
+    assert "GPU 0: telemetry, energy" in text
+    assert "a0a0" not in text
+
+
+def test_denied_counters_fall_back_to_an_estimate_that_no_region_claims(cards):
+    summary = cards.run("use:0", "begin:a", KERNEL, "sleep:1500", "end:a", MOCK_ERROR="35")
+    [card] = summary["gpus"]
+    assert (card["quality"], list(card["by_precision"])) == ("estimated", ["fp32"])
+    assert 0.3 < card["mflops"] / GPM_MFLOPS < 1.3
+    assert "whole card" in notes(summary)
+    assert summary["regions"][0]["quality"] in ("partial", "unavailable")
+
+
+def test_a_card_that_others_use_gets_no_estimate(cards):
+    cards.start("use:0")
+    summary = cards.run("use:0", KERNEL, "sleep:600", MOCK_ERROR="26")
+    assert summary["gpus"][0]["flops"] is None
+    assert "was shared" in notes(summary)
+
+
+def test_a_process_that_drops_the_environment_is_noticed(cards):
+    script = f"shell:env -u CUDA_INJECTION64_PATH {cards.program} use:0 {KERNEL} sleep:1600"
+    summary = cards.run(script)
+    assert summary["gpus"][0]["quality"] == "estimated"
+    assert "without flopscope's variables" in notes(summary)
+
+
+def test_another_tools_injection_is_left_alone(cards):
+    steps = ("use:0", "shell:echo $CUDA_INJECTION64_PATH", "sleep:1300")
+    summary = cards.run(*steps, CUDA_INJECTION64_PATH="/theirs.so")
+    assert cards.done.stdout == "/theirs.so\n"
+    assert "already names another tool" in notes(summary)
+    named = cards.flopscope("run", "--gpu", "fast", "true", CUDA_INJECTION64_PATH="/theirs.so")
+    assert named.returncode == 125
+
+
+def test_a_damaged_report_is_passed_over(cards):
+    damage = """shell:echo '{"pid": 1, "total": [[0, "fast", [1]]]}' > $FLOPSCOPE_GPU/1.json"""
+    assert cards.run("use:0", KERNEL, damage)["gpus"][0]["flops"] == 5
+
+
+def test_a_limit_on_file_size_does_not_kill_the_program(cards):
+    script = f"shell:prlimit --fsize=100 {cards.program} use:0 {KERNEL}"
+    assert cards.run(script)["exit_status"] == 0
+
+
+def attach(cards, pid, *options, **variables):
+    arguments = ("attach", pid, "--duration", 1, "-o", cards.profile, *options)
+    done = cards.flopscope(*arguments, **variables)
+    assert done.returncode == 0, done.stderr
+    return summary_of(cards.profile)
+
+
+def test_attach_samples_the_card_that_the_process_uses(cards):
+    summary = attach(cards, cards.start("use:1").pid, "--interval", 0.2, MOCK_SAMPLE=SAMPLED)
+    [card] = summary["gpus"]
+    assert (card["index"], card["quality"]) == (1, "estimated")
+    # A million warp instructions each 20 ms.
+    assert card["mflops"] == pytest.approx(50 * 64, rel=0.2)
+    assert "whole card" in notes(summary)
+
+
+@pytest.mark.parametrize("variables", [{"MOCK_ERROR": "26"}, {"CUDA_VISIBLE_DEVICES": "0"}])
+def test_attach_falls_back_to_nvml(cards, variables):
+    [card] = attach(cards, cards.start("use:1").pid, **variables)["gpus"]
+    assert (card["index"], card["quality"]) == (1, "estimated")
+    assert card["mflops"] == pytest.approx(GPM_MFLOPS, rel=0.2)
+
+
+def test_attach_refuses_exact_mode(cards):
+    done = cards.flopscope("attach", cards.start().pid, "--gpu", "exact", "-o", cards.profile)
+    assert done.returncode == 1
+    assert "flopscope run --gpu exact" in done.stderr

@@ -1,0 +1,170 @@
+"""Programs of known work on a real card. The tensor figures are for Hopper's table."""
+
+import ctypes.util
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import flopscope, summary_of
+
+from flopscope.backends import gpu
+
+pytestmark = pytest.mark.skipif(
+    not (gpu.has_driver() and ctypes.util.find_library("cuda")), reason="no NVIDIA card"
+)
+
+PROGRAMS = Path(__file__).parent / "programs"
+OPERATIONS = 2**30
+MATMUL = 2 * 4096**3
+# programs/transformer.py. For each token: 12 W^2 weights, and two products with every other token.
+LAYERS, BATCH, LENGTH, WIDTH = 4, 8, 1024, 1024
+TRAINING_STEP = 3 * LAYERS * BATCH * LENGTH * 2 * (12 * WIDTH**2 + 2 * LENGTH * WIDTH)
+
+
+@pytest.fixture(scope="module")
+def kernels(tmp_path_factory):
+    if not shutil.which("nvcc"):
+        pytest.skip("no nvcc")
+    program = tmp_path_factory.mktemp("kernels") / "kernels"
+    subprocess.run(["nvcc", "-arch=native", PROGRAMS / "kernels.cu", "-o", program], check=True)
+    return program
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(*command, status=0, **variables):
+        done = flopscope("run", "-o", tmp_path / "run.json", *command, env=os.environ | variables)
+        assert done.returncode == status, done.stderr
+        return summary_of(tmp_path / "run.json") | {"stdout": done.stdout}
+
+    return run
+
+
+def python_with(module, *arguments):
+    if not importlib.util.find_spec(module):
+        pytest.skip(f"no {module}")
+    return [sys.executable, *arguments]
+
+
+def need_hopper():
+    if not any("gh100" in finding.detail for finding in gpu.diagnose()):
+        pytest.skip("not a Hopper card")
+
+
+def test_exact_mode_counts_each_operation(run, kernels):
+    steps = ("add32", "mul32", "fma32", "masked32", "add64", "mul64", "fma64", "masked64")
+    [card] = run("--gpu", "exact", kernels, *steps)["gpus"]
+    assert card["by_precision"] == {"fp32": 5 * OPERATIONS, "fp64": 5 * OPERATIONS}
+    assert card["by_operation"] == {"add": 2**31, "mul": 2**31, "fma": 6 * OPERATIONS}
+    assert card["quality"] == "exact"
+
+
+def test_exact_mode_runs_graphs_and_nccl_kernels_once(run, kernels):
+    summary = run("--gpu", "exact", kernels, "add64", "graph", "nccl", "add64")
+    assert summary["gpus"][0]["by_precision"]["fp64"] == pytest.approx(14 * OPERATIONS, rel=1e-3)
+    assert summary["gpus"][0]["quality"] == "partial"
+
+
+def test_fast_mode_follows_graphs_streams_resets_children_and_exits(run, kernels):
+    steps = ("fma64", "graph", "stream", "stream", "reset", "fma64", f"shell:{kernels} fma64")
+    [card] = run(kernels, *steps, "fma64", "_exit")["gpus"]
+    assert 1 <= card["by_precision"]["fp64"] / (12 * 2 * OPERATIONS) < 1.001
+    assert card["quality"] == "upper_bound"
+    assert card["joules"] > 10
+
+
+def test_dram_bytes(run, kernels):
+    [card] = run(kernels, "vector")["gpus"]
+    assert card["bytes_loaded"] == pytest.approx(2 * 4 * 2**26, rel=0.02)
+
+
+def test_a_save_neither_hangs_a_waiting_kernel_nor_is_lost_in_a_crash(run, kernels):
+    assert run(kernels, "fma64", "handshake")["gpus"][0]["by_precision"]["fp64"] >= 2**31
+    [card] = run(kernels, "fma64", "sleep:3500", "fma64", "crash", status=134)["gpus"]
+    assert card["by_precision"]["fp64"] == pytest.approx(2**31, rel=1e-3)
+    assert card["quality"] == "partial"
+
+
+def test_the_software_counter_counts_beside_cuda(run, kernels):
+    summary = run("--backend", "software", kernels, "fma64")
+    assert summary["gpus"][0]["by_precision"]["fp64"] == pytest.approx(2**31, rel=1e-3)
+    assert summary["cpu"]["quality"] == "exact"
+
+
+def test_without_cupti_nvml_estimates(run, kernels):
+    need_hopper()
+    summary = run(kernels, "steady:2", FLOPSCOPE_CUPTI="/nowhere")
+    assert summary["gpus"][0]["quality"] == "estimated"
+    rate = float(summary["stdout"].split()[-1])
+    assert summary["gpus"][0]["flops"] == pytest.approx(2 * rate, rel=0.1)
+
+
+def test_attach_estimates_the_rate(kernels, tmp_path):
+    with subprocess.Popen([kernels, "steady:5"], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        done = flopscope("attach", process.pid, "--duration", 2, "-o", tmp_path / "attach.json")
+        rate = float(process.communicate()[0])
+    assert (done.returncode, process.returncode) == (0, 0), done.stderr
+    [card] = summary_of(tmp_path / "attach.json")["gpus"]
+    assert card["quality"] == "estimated"
+    assert card["mflops"] * 1e6 == pytest.approx(rate, rel=0.05)
+
+
+@pytest.mark.parametrize("mode", ["fast", "exact"])
+def test_matrix_products_and_a_training_step(run, mode):
+    need_hopper()
+    summary = run("--gpu", mode, *python_with("torch", PROGRAMS / "matmuls.py"))
+    regions = {region["path"]: region for region in summary["regions"]}
+    for precision in ("fp64", "tf32", "bf16", "fp16"):
+        assert regions[precision]["by_width"]["matrix"] == MATMUL
+        assert regions[precision]["by_precision"][precision] >= MATMUL
+    assert regions["step"]["by_precision"]["bf16"] == TRAINING_STEP
+    assert regions["odd"]["by_width"]["matrix"] == pytest.approx(2 * 1024**3, rel=0.03)
+    flagged = any("one pass cannot count" in note for note in summary["notes"])
+    assert flagged == (mode == "fast")
+
+
+def test_regions_without_the_launcher():
+    need_hopper()
+    command = python_with("torch", PROGRAMS / "matmuls.py")
+    lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    passes = {
+        name: (int(flops), quality)
+        for name, flops, quality, _ in map(str.split, lines.splitlines())
+    }
+    assert passes["bf16"] == (pytest.approx(MATMUL, rel=1e-3), "upper_bound")
+    assert passes["odd"] == (pytest.approx(2 * 1024**3, rel=0.1), "estimated")
+
+
+PRODUCTS = {
+    "cupy": "import cupy; a = cupy.ones((4096, 4096)); (a @ a).get()",
+    "jax": "import jax; a = jax.numpy.ones((4096, 4096), 'bfloat16'); (a @ a).block_until_ready()",
+}
+
+
+@pytest.mark.parametrize("module", PRODUCTS)
+def test_other_frameworks(run, module):
+    need_hopper()
+    summary = run(*python_with(module, "-c", PRODUCTS[module]))
+    # JAX times several kernels before it picks one.
+    assert summary["gpus"][0]["by_width"]["matrix"] >= MATMUL
+
+
+TORCH_PROFILER = """
+import torch
+a = torch.ones(4096, 4096, dtype=torch.half, device="cuda")
+a @ a
+with torch.profiler.profile() as profile:
+    (a @ a).cpu()
+print(sum(event.device_type.name == "CUDA" for event in profile.events()))
+"""
+
+
+def test_torchs_own_profiler_keeps_working(run):
+    summary = run(*python_with("torch", "-c", TORCH_PROFILER))
+    assert int(summary["stdout"]) > 0
+    assert summary["gpus"][0]["quality"] == "partial"
