@@ -3,6 +3,7 @@
 import base64
 import functools
 import hashlib
+import re
 from importlib.metadata import version
 from typing import Any
 
@@ -29,7 +30,7 @@ _QUALITIES = {
     "unavailable": "nothing gave a count",
 }
 _TIMINGS = {
-    "direct": "wall time",
+    "direct": "not slowed by counting",
     "instrumented": "slowed by counting",
     "retimed": "from a run without counting",
 }
@@ -73,7 +74,12 @@ def _environment() -> jinja2.Environment:
         finalize=_printable,
     )
     environment.globals |= {"text": text, "most_rows": MOST_ROWS}
-    environment.filters |= {"svg": _svg, "times": compare.times, "share": compare.share}
+    environment.filters |= {
+        "svg": _svg,
+        "times": compare.times,
+        "share": compare.share,
+        "to_the_second": _to_the_second,
+    }
     return environment
 
 
@@ -92,6 +98,10 @@ def _page(template: str, **values: Any) -> str:
 def _printable(value: object) -> object:
     """Control characters show as escapes, as in the terminal. Markup is already safe."""
     return text.safe(value) if type(value) is str else value
+
+
+def _to_the_second(timestamp: str) -> str:
+    return re.sub(r"(?<=\d)T(\d\d:\d\d:\d\d)(\.\d+)?", r" \1 ", timestamp)
 
 
 def _svg(plot: Plot) -> Markup:

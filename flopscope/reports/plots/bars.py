@@ -36,6 +36,8 @@ _MOST_REGIONS = 10
 # Past this many ranks, bars would be thinner than their gaps.
 _MOST_RANK_BARS = 64
 _BAR = 0.62
+# A thinner part of a stack cannot be seen, so it needs no legend.
+_VISIBLE_SHARE = 0.001
 _CENTRED: dict[str, Any] = {"ha": "center", "va": "center_baseline"}
 
 
@@ -92,8 +94,7 @@ def splits(figures: Figures) -> Plot | None:
             split = getattr(figures, field)
             _stacks(axes, [split], keys)
             axes.set_yticks([0], [title])
-            largest = sorted(split, key=split.get, reverse=True)[:4]
-            shown = [key for key in split if key in largest]
+            shown = [key for key in split if split[key] >= _VISIBLE_SHARE * sum(split.values())]
             labels = [f"{_key(key)} {text.percent(split[key], figures.flops)}" for key in shown]
             _legend(axes, shown, labels, keys)
 
