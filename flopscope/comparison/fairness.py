@@ -126,9 +126,12 @@ def _about_repeats(side: Side) -> Iterator[str]:
 def _about_timing(sides: Sequence[Side]) -> Iterator[str]:
     slowed = [side.run.label for side in sides if side.run.timing == "instrumented"]
     if slowed:
+        # A rank cannot be run again alone, so --retime is refused there.
+        in_jobs = any(side.run.ranks for side in sides)
+        means = "hardware counters" if in_jobs else "`flopscope run --retime`"
         yield (
             f"The time of {listed(slowed)} includes counting, which slows programs unequally. "
-            "Measure with `flopscope run --retime` for a fair speed-up."
+            f"Measure with {means} for a fair speed-up."
         )
     in_regions = [
         side.run.label

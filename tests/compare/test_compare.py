@@ -177,6 +177,12 @@ def test_the_ranks_of_one_job_can_be_set_against_each_other():
     assert [run.speedup for run in runs] == [1, 2]
 
 
+def test_a_job_is_not_told_to_retime(tmp_path):
+    slowed = made.software(add=1, timing="instrumented")
+    assert "--retime" in said(side_by_side([slowed]))
+    assert "--retime" not in said(side_by_side([made.saved_job(tmp_path / "job", slowed, slowed)]))
+
+
 def test_a_job_that_lacks_a_rank_is_warned_of(tmp_path):
     job = made.saved_job(tmp_path / "job", *[made.software(add=1)] * 3)
     (job / "rank-1.json").unlink()
