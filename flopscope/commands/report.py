@@ -54,6 +54,8 @@ def command(
     """
     if as_table and form not in ("table", "json"):
         raise click.UsageError(f"--as goes with --format table or json, not {form}.")
+    if peak and not plots and form in ("csv", "trace"):
+        raise click.UsageError(f"--peak goes with --plots, or another format than {form}.")
     inputs = [
         file for path in (*paths, *filter(None, [peak])) for file in profile_file.files_of(path)
     ]
@@ -90,7 +92,9 @@ def _render(
     style: Style,
 ) -> str:
     if form == "json":
-        return json.render(summary, **({"prediction": prediction} if prediction else {}))
+        measured = [row for row in ceilings.benchmarks if row.ceiling] if ceilings else None
+        more = {"prediction": prediction, "ceilings": measured}
+        return json.render(summary, **{key: part for key, part in more.items() if part is not None})
     if form == "csv":
         from flopscope.reports import csv
 
@@ -103,7 +107,7 @@ def _render(
         from flopscope.reports import trace
 
         return trace.render(summary)
-    report = terminal.render(summary, style)
+    report = terminal.render(summary, style, ceilings)
     if prediction:
         from flopscope.reports.prediction import render
 

@@ -1,6 +1,7 @@
 """`flopscope run`."""
 
 import contextlib
+import os
 import sys
 from typing import Any
 
@@ -56,8 +57,10 @@ def _run(words: tuple[str, ...], retime: bool, options: Options) -> int:
             "--retime cannot start a rank of a parallel job again. Leave it out, or on one node "
             "use `flopscope run --retime mpirun ...`."
         )
-    program = Command(words[0], resolve(words, caller.environment), caller)
+    launch = resolve(words, caller.environment)
+    program = Command(words[0], launch, caller)
     output = naming.output_for(options.output, words[0], job)
+    _refuse_to_replace(output.path, [launch.executable, *words])
     repeated = RepeatedInput() if retime else None
 
     relay.hold_signals()
@@ -71,6 +74,17 @@ def _run(words: tuple[str, ...], retime: bool, options: Options) -> int:
             _retime(program, profile, repeated, options.quiet)
         measurement.conclude(profile)
     return profile.exit_status or 0
+
+
+def _refuse_to_replace(path: str, words: list[str]) -> None:
+    """`-o app ./app` is how one writes it to a compiler."""
+    if path.endswith(".json") or not os.path.isfile(path):
+        return
+    for word in words:
+        if os.path.isfile(word) and os.path.samefile(word, path):
+            raise FlopscopeError(
+                f"-o names the profile, and would replace {word}. Name another file."
+            )
 
 
 def _retime(program: Command, profile: Profile, repeated: RepeatedInput, quiet: bool) -> None:

@@ -14,6 +14,8 @@ _LONGEST_PART = 60
 
 def output_for(pattern: str | None, program: str, job: Job | None) -> Output:
     """The checked place that `-o` names. Without it, a name that replaces nothing."""
+    if pattern == "-":
+        return Output("/dev/stdout")
     path = _new_name(program, job) if pattern is None else _expand(pattern, job)
     if job and os.path.dirname(path):
         try:

@@ -21,8 +21,8 @@ _STARTS_WORK_ELSEWHERE = frozenset(
 _REMOTE_SHELLS = frozenset({"ssh", "rsh"})
 _MPI_LAUNCHERS = ("mpirun", "mpiexec", "orterun", "prterun")
 
-_SHORTEST_PAUSE = 0.01
-# Looking never takes more than this share of one core, however many processes there are.
+# However many processes there are, looking takes this much CPU time, then this share of a core.
+_FREE_SECONDS = 0.05
 _LOOKING_SHARE = 0.01
 
 
@@ -35,7 +35,8 @@ class ProcessTree(Backend):
         self._command: str | None = None
         self._environment: dict[bytes, bytes] = {}
         self._root = 0
-        self._next_look = 0.0
+        self._made = time.monotonic()
+        self._spent = 0.0
         self._names: set[str] = set()
         self._ranks: dict[int, int] = {}
         # Start times by pid, since a pid can be used again.
@@ -56,7 +57,7 @@ class ProcessTree(Backend):
         self._root = pid
 
     def sample(self, sample: Sample) -> None:
-        if time.monotonic() < self._next_look:
+        if self._spent > _FREE_SECONDS + _LOOKING_SHARE * (time.monotonic() - self._made):
             return
         began = time.thread_time()
         # Orphans have left the tree, but are still the program's.
@@ -65,8 +66,7 @@ class ProcessTree(Backend):
         for root in roots:
             for pid in () if root in self._alive else (root, *descendants(root)):
                 self._look_at(pid)
-        pause = (time.thread_time() - began) / _LOOKING_SHARE
-        self._next_look = time.monotonic() + max(pause, _SHORTEST_PAUSE)
+        self._spent += time.thread_time() - began
 
     def stop(self) -> None:
         self._stopped = True

@@ -113,7 +113,7 @@ class Recorder:
 
     def _pause(self) -> float:
         now = self._elapsed()
-        tick = min(max(now / 2, _FIRST_TICK), _LONGEST_TICK, self._save_at - now)
+        tick = min(max(now / 4, _FIRST_TICK), _LONGEST_TICK, self._save_at - now)
         return max(min(tick, self._timeline.due - now) if self._timeline else tick, 0)
 
     def _sample(self, seconds: float) -> Sample:

@@ -21,12 +21,15 @@ _QUALITY_MEANINGS: dict[Quality, str] = {
 }
 
 
-def render(summary: Summary, style: Style | None = None) -> str:
+def render(summary: Summary, style: Style | None = None, peak: Summary | None = None) -> str:
+    """`peak` is that of a `flopscope bench` profile, whose ceilings the run is set against."""
     page = Page(style or Style())
     _title(page, summary)
     if summary.total.flops is not None or not summary.benchmarks:
         _headline(page, summary)
         _splits(page, summary.total)
+    if peak:
+        sections.ceilings(page, summary, peak)
     sections.benchmarks(page, summary)
     sections.gpus(page, summary)
     sections.ranks(page, summary)

@@ -1,5 +1,6 @@
 """Headings, paragraphs and tables that fit a terminal's width, with or without colour."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,6 +13,8 @@ _INDENT = "  "
 _GAP = "  "
 _ELLIPSIS = "..."
 _NARROWEST_TEXT = 8
+_BEFORE_UNIT = re.compile(r"(?<=\d) (?=([num]?s|[KMGT]iB|[kMGTJWC]|MHz|MFLOPS)\b)")
+_UNBROKEN_SPACE = "\xa0"
 
 BOLD = "1"
 DIM = "2"
@@ -43,7 +46,7 @@ class Page:
 
     def paragraph(self, text: str, lead: str = "", emphasis: str | None = None) -> None:
         """Wrapped text, hanging from `lead`."""
-        text = safe(text)
+        text = _BEFORE_UNIT.sub(_UNBROKEN_SPACE, safe(text))
         # textwrap counts characters, and a wide one takes two columns.
         width = self.width if cell_len(text) <= len(text) else self.width // 2
         for line in textwrap.wrap(
@@ -53,7 +56,7 @@ class Page:
             subsequent_indent=_INDENT + " " * len(lead),
             break_on_hyphens=False,
         ):
-            self._add(line, emphasis)
+            self._add(line.replace(_UNBROKEN_SPACE, " "), emphasis)
 
     def table(
         self,
@@ -66,6 +69,8 @@ class Page:
         A column with nothing in it is left out.
         """
         used = [index for index in range(len(columns)) if any(row[index] for row in rows)]
+        if not used:
+            return
         is_text = [columns[index].startswith("<") for index in used]
         titles = [columns[index].removeprefix("<") for index in used]
         cells = [titles, *([safe(row[index]) for index in used] for row in rows)]

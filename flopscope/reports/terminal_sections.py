@@ -45,6 +45,22 @@ def benchmarks(page: Page, summary: Summary) -> None:
     )
 
 
+def ceilings(page: Page, summary: Summary, peak: Summary) -> None:
+    from flopscope.reports.roofline import rooflines
+
+    for roofline in rooflines(summary, peak):
+        run = roofline.points[0]
+        limits = [(roof.name, roof.height) for roof in roofline.compute]
+        if run.flops_per_byte:
+            limits += [(roof.name, roof.height * run.flops_per_byte) for roof in roofline.bandwidth]
+        page.heading(f"Against the ceilings: {roofline.device}, {run.name}")
+        page.table(
+            ["<", "allows MFLOPS", "reached"],
+            [[name, text.number(limit), text.percent(run.mflops, limit)] for name, limit in limits],
+        )
+        page.paragraph(" ".join(roofline.about))
+
+
 def gpus(page: Page, summary: Summary) -> None:
     if not summary.gpus:
         return
@@ -295,7 +311,7 @@ def processes(page: Page, summary: Summary) -> None:
         name = "not told apart" if process.pid is None else f"{process.name or 'pid'} {process.pid}"
         rank = "" if process.rank is None else f" (rank {process.rank})"
         rows.append((process.flops, name + rank))
-        if len(process.threads) < 2:
+        if sum(bool(thread.flops) for thread in process.threads) < 2:
             continue
         busiest = sorted(process.threads, key=lambda row: -(row.flops or 0))
         listed = [row for row in busiest[: max(_MOST_ROWS // len(shown), 2)] if row.flops]
@@ -310,6 +326,8 @@ def processes(page: Page, summary: Summary) -> None:
                     f"  {text.plural(len(others), 'other thread')}",
                 )
             )
+    if len(rows) < 2 and len(ordered) < 2:
+        return
     page.heading("Processes and threads")
     page.table(
         ["share", "FLOPs", "<"],
@@ -359,13 +377,14 @@ def timeline(page: Page, summary: Summary) -> None:
         rate = mflops(known_sum(one.flops for one in group), group[-1].end - group[0].start)
         rates.append((group[-1].end, rate))
     fastest = max(rate or 0 for _, rate in rates) or 1
+    show = text.count if fastest >= 100 else text.number
     page.heading("Timeline" + " (of the counted run)" * (summary.total.timing == "retimed"))
     page.table(
         ["until", "MFLOPS", "<"],
         [
             [
                 text.seconds(end),
-                text.number(rate),
+                show(rate),
                 bar((rate or 0) / fastest, min(_BAR_WIDTH, page.width // 2)),
             ]
             for end, rate in rates

@@ -39,6 +39,7 @@ def test_version_and_help():
         ("report p.json --format pdf", 2),
         ("report p.json --format csv --as zen3", 2),
         ("report absent.json", 1),
+        ("report p.json --peak p.json", 1),
         ("report p.json -o p.json", 1),
         ("report p.json -o absent/report.txt", 1),
         ("report p.json --table no-such-table", 1),

@@ -169,3 +169,9 @@ def test_redaction_reaches_notes_and_job_ids():
         profile_file.save(redacted(one), f"{number}.json")
     assert "node0" not in Path("0.json").read_text()
     assert saved(".")["notes"] == ["app on HOST ran add/mul at 2 FLOPs/byte"]
+
+
+def test_the_profile_never_replaces_the_program_or_its_input(run):
+    Path("job.sh").write_text("true")
+    assert run("-o", "job.sh", "sh", "./job.sh").returncode == 125
+    assert Path("job.sh").read_text() == "true"

@@ -16,7 +16,17 @@ from rich.cells import cell_len
 from support import FLOPSCOPE, need_program
 
 from flopscope import profile_file
-from flopscope.profile import Counts, Function, Gpu, Process, Sample, Source, Telemetry, Thread
+from flopscope.profile import (
+    Benchmark,
+    Counts,
+    Function,
+    Gpu,
+    Process,
+    Sample,
+    Source,
+    Telemetry,
+    Thread,
+)
 from flopscope.reports import terminal, text
 from flopscope.summary import summarise
 from flopscope.table_schema import Event, EventSet, Table
@@ -192,3 +202,19 @@ def test_the_live_line_shows_and_leaves_the_programs_output_whole(run_command, t
     lines = screen.partition("\n\n")[0].splitlines()
     assert lines == [f"line {n + 1} end" for n in range(len(lines))] and len(lines) > 8
     assert "MFLOPS now" not in screen
+
+
+def test_a_run_is_set_against_measured_ceilings():
+    def ceiling(name, kind, **amounts):
+        fields = {"device": "cpu", "size": 1, "passed": True, "seconds": [1.0]}
+        return Benchmark(name=name, ceiling=kind, **fields, **amounts)
+
+    peak = profile(
+        benchmarks=[
+            ceiling("fma", "compute", expected_flops=100_000_000),
+            ceiling("triad", "bandwidth", expected_flops=1, bytes_moved=40_000_000),
+        ]
+    )
+    run = profile(counts=counts(10_000_000, bytes_loaded=20_000_000, bytes_stored=0))
+    report = terminal.render(summarise([run]), peak=summarise([peak]))
+    assert "fma 100 10.0% triad 20.0 50.0%" in " ".join(report.split())
