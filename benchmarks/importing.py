@@ -5,6 +5,7 @@ The targets are 15 s and 300 MB. The yardstick is Python splitting the same file
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -52,7 +53,7 @@ def write_intervals(path: Path, row: str) -> tuple[int, int]:
 def measure(path: Path, row: str) -> list[object]:
     lines, flops = write_intervals(path, row)
     command = [FLOPSCOPE, "import", path, "--table", "cascadelake", "-o", path.with_suffix(".json")]
-    peaks = []
+    peaks, cpu_seconds = [], []
 
     def import_once() -> float:
         start = time.perf_counter()
@@ -60,6 +61,7 @@ def measure(path: Path, row: str) -> list[object]:
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0
         peaks.append(usage.ru_maxrss * 1024)
+        cpu_seconds.append(usage.ru_utime + usage.ru_stime)
         return time.perf_counter() - start
 
     times = interleaved(
@@ -69,13 +71,14 @@ def measure(path: Path, row: str) -> list[object]:
     report = [FLOPSCOPE, "report", "--format", "json", path.with_suffix(".json")]
     assert json.loads(subprocess.check_output(report))["total"]["flops"] == flops
     ratio = times["import"] / times["split"]
-    return [f"{lines:,}", f"{times['import']:.1f}", f"{max(peaks) / 1e6:.0f}", f"{ratio:.0f}"]
+    seconds = [f"{value:.1f}" for value in (times["import"], statistics.median(cpu_seconds))]
+    return [f"{lines:,}", *seconds, f"{max(peaks) / 1e6:.0f}", f"{ratio:.0f}"]
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         rows = [[f"`{n}`", *measure(Path(folder, "perf.txt"), row)] for n, row in ROWS.items()]
-    print_table(["Form", "Lines", "Seconds", "Peak MB", "Times the yardstick"], rows)
+    print_table(["Form", "Lines", "Seconds", "CPU seconds", "Peak MB", "Times the yardstick"], rows)
 
 
 if __name__ == "__main__":
