@@ -78,8 +78,8 @@ def perf_rank() -> Profile:
     return one_rank(source, next(iter(table.sets.values())).events, functions=0, coverage=0.7)
 
 
-def merge(template: Profile, size: int) -> tuple[float, float]:
-    """Seconds and megabytes."""
+def merge(template: Profile, size: int) -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds and megabytes."""
     with tempfile.TemporaryDirectory() as folder:
         for rank in range(size):
             place = {"job": Job(rank=rank, size=size), "machine": Machine(host=f"n{rank // 100}")}
@@ -89,17 +89,18 @@ def merge(template: Profile, size: int) -> tuple[float, float]:
         with subprocess.Popen([FLOPSCOPE, "report", folder, "-o", os.devnull]) as process:
             _, status, usage = os.wait4(process.pid, 0)
         assert status == 0
-        return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+        seconds = time.perf_counter() - start
+        return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
 
 
 def main() -> None:
     rows = []
     for backend, template in (("software", software_rank()), ("perf, multiplexed", perf_rank())):
         for size in SIZES:
-            seconds, megabytes = merge(template, size)
-            each = f"{seconds / size * 1e3:.2f} ms"
-            rows.append([backend, f"{size:,}", f"{seconds:.1f} s", each, f"{megabytes:.0f} MB"])
-    print_table(["Counted by", "Ranks", "Time", "For each rank", "Peak memory"], rows)
+            seconds, cpu_seconds, megabytes = merge(template, size)
+            times = f"{seconds:.1f} s", f"{cpu_seconds / size * 1e3:.2f} ms"
+            rows.append([backend, f"{size:,}", *times, f"{megabytes:.0f} MB"])
+    print_table(["Counted by", "Ranks", "Time", "CPU time a rank", "Peak memory"], rows)
 
 
 if __name__ == "__main__":
