@@ -14,7 +14,7 @@
 #include <papi.h>
 #endif
 
-enum { BATCHES = 21, PAIRS = 1000 };
+enum { BATCHES = 51, PAIRS = 100 };
 
 static int event;
 static pthread_barrier_t started;
@@ -53,7 +53,7 @@ static int ascending(const void *a, const void *b) {
     return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
 }
 
-/* The median batch, so that a batch which lost the CPU does not count. */
+/* The median batch. They are short, so that few of them lose the CPU. */
 static double time_pairs(void (*pair)(void)) {
     long times[BATCHES];
     for (int batch = 0; batch < BATCHES; batch++) {

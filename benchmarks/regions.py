@@ -37,7 +37,7 @@ def batch():
             pass
     return (time.perf_counter_ns() - start) / {pairs}
 batch()
-print(statistics.median(batch() for _ in range(11)))
+print(statistics.median(batch() for _ in range(51)))
 """
 
 C_PAIRS_AFTER_SCIPY = """
@@ -54,8 +54,9 @@ IMPORT = """
 import time
 start = time.perf_counter_ns()
 import flopscope
+imported = time.perf_counter_ns()
 flopscope.region
-print(time.perf_counter_ns() - start)
+print(imported - start, time.perf_counter_ns() - start)
 """
 
 
@@ -74,7 +75,7 @@ def launcher(backend):
     return [FLOPSCOPE, "run", "-q", "-o", os.devnull, "--backend", backend, *table]
 
 
-def python_pairs(threads=1, pairs=1000):
+def python_pairs(threads=1, pairs=100):
     return [sys.executable, "-c", PYTHON_PAIRS.format(idle=threads - 1, pairs=pairs)]
 
 
@@ -104,14 +105,19 @@ def one_thread():
     }
     cost = interleaved(variants, ROUNDS)
     papi_cost = cost["PAPI's high-level API"]
-    rows = [(name, f"{ns:,.0f}", f"{ns / papi_cost:.3f}") for name, ns in cost.items()]
+    rows = [(name, f"{ns:,.0f}", f"{ns / papi_cost:.2g}") for name, ns in cost.items()]
     print_table(["Begin and end, one thread", "ns", "Over PAPI's"], rows)
     print(f"\nC with perf over the bare reads: {cost['C, perf'] / cost['two bare perf reads']:.2f}")
     ours = printed(*perf, "./pairs", "process", "0", column=1)()
     theirs = printed("./papi", "process", "0", column=1, **papi)()
     print(f"Bytes kept for each call: {ours:.0f}; by PAPI: {theirs:.0f}")
-    loading = interleaved({"import": printed(sys.executable, "-c", IMPORT)}, ROUNDS)["import"]
-    print(f"`import flopscope` and `flopscope.region`: {loading / 1e6:.1f} ms\n")
+    imports = {
+        statement: printed(sys.executable, "-c", IMPORT, column=column)
+        for column, statement in enumerate(["import flopscope", "from flopscope import region"])
+    }
+    for statement, ns in interleaved(imports, ROUNDS).items():
+        print(f"`{statement}`: {ns / 1e6:.1f} ms")
+    print()
 
 
 def against_threads():
@@ -123,7 +129,7 @@ def against_threads():
         for scope in ("process", "thread")
     }
     columns["Python, software, no launcher"] = lambda n: printed(
-        *python_pairs(n, pairs=20), FLOPSCOPE_BACKEND="software"
+        *python_pairs(n, pairs=3), FLOPSCOPE_BACKEND="software"
     )
     rows = []
     for threads in THREADS:

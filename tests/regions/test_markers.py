@@ -109,12 +109,6 @@ def test_limits_become_notes(kit, scenarios):
     assert "limit of 256" in too_deep
 
 
-def test_the_number_of_regions_is_limited(software, scenarios):
-    run = software.launch(scenarios, "many_names")
-    assert len(run.rows) == 65536
-    assert ["65,536" in note for note in run.region_notes] == [True]
-
-
 def test_a_million_calls_make_one_small_row(software, scenarios):
     run = software.launch(scenarios, "million")
     assert [(row.calls, row.flops) for row in run.rows.values()] == [(1_000_000, 1000)]

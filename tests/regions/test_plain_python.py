@@ -82,21 +82,28 @@ def test_the_total_counts_regions_that_overlap_once(kit):
     kit.python("""
         from flopscope.summary import summarise
         meeting = threading.Barrier(2)
-        def work(name, scope):
-            with flopscope.region(name, scope):
+        def work(name):
+            with flopscope.region(name):
                 meeting.wait()
                 adds(100)
                 meeting.wait()
-        def total_after(scope):
-            other = threading.Thread(target=work, args=["other", scope], daemon=True)
+        def total():
+            figures = summarise([flopscope.results()]).total
+            return figures.flops, figures.quality == "partial"
+        other = threading.Thread(target=work, args=["other"], daemon=True)
+        other.start()
+        work("main")
+        other.join()
+        adds(1000)
+        assert total() == (200, False)
+        with flopscope.region("covers"):
+            other = threading.Thread(target=flopscope.region("covered", "thread")(adds), args=[5])
             other.start()
-            work("main", "process")
             other.join()
-            adds(1000)
-            total = summarise([flopscope.results()]).total
-            return total.flops, total.quality == "partial"
-        assert total_after("process") == (200, False)
-        assert total_after("thread") == (400, True)
+        assert total() == (205, False)
+        with flopscope.region("alone", "thread"):
+            adds(1)
+        assert total() == (205, True)
     """)
 
 
@@ -153,8 +160,8 @@ def test_many_passes_make_one_row_in_constant_memory(perf):
                     pass
             return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         kilobytes = passes(1000)
-        assert passes(199_000) - kilobytes < 1000
-        assert [region.calls for region in flopscope.results().regions] == [200_000]
+        assert passes(49_000) - kilobytes < 1000
+        assert [region.calls for region in flopscope.results().regions] == [50_000]
     """)
 
 

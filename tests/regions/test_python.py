@@ -174,9 +174,10 @@ def test_tasks_and_generators(regions_of):
             assert stop.value == "result"
     """)
     assert flops(rows) == {
-        "main": 2306,
-        "main/task": 300,
-        "main/task/step": 300,
+        # The event loop does a little arithmetic on its clock.
+        "main": pytest.approx(2306, abs=30),
+        "main/task": pytest.approx(300, abs=30),
+        "main/task/step": pytest.approx(300, abs=30),
         "main/stream": 6,
         "produce": 12,
     }

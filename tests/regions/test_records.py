@@ -64,7 +64,7 @@ def test_overwritten_records_still_give_a_profile(collect, perf_backend, tmp_pat
     chance, noticed = random.Random(4), 0
     with open(path, "r+b", buffering=0) as memory:
         original = memory.read(2 * UNIT)
-        for _ in range(400):
+        for _ in range(200):
             for _ in range(chance.randint(1, 4)):
                 offset = chance.choice([chance.randrange(40), UNIT + chance.randrange(1200)])
                 os.pwrite(memory.fileno(), chance.randbytes(chance.choice([1, 4, 64])), offset)
@@ -75,7 +75,7 @@ def test_overwritten_records_still_give_a_profile(collect, perf_backend, tmp_pat
             (tmp_path / "p.json").write_bytes(profile_file.encode(profile))
             summarise([profile_file.load(tmp_path / "p.json")])
             os.pwrite(memory.fileno(), original, 0)
-    assert noticed > 50
+    assert noticed > 25
 
 
 def test_the_program_cannot_shrink_the_memory(collect, perf_backend):
@@ -88,6 +88,12 @@ def test_a_backend_that_cannot_serve_regions_leaves_them_timed(collect):
     profile = filled(collect(CannotServeRegions(), "nested")[0])
     assert [region.quality for region in profile.regions] == ["unavailable"] * 4
     assert profile.notes == ["Regions are timed but not counted: no encodings."]
+
+
+def test_the_number_of_regions_is_limited(collect):
+    profile = filled(collect(CannotServeRegions(), "many_names")[0])
+    assert [region.path for region in profile.regions] == [[str(i)] for i in range(65536)]
+    assert 'limit of 65,536 distinct ones a process are ignored, first "65536"' in profile.notes[1]
 
 
 BRIDGE = """

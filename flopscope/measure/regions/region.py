@@ -103,7 +103,8 @@ class Region:
         self.__exit__(kind, error, traceback)
 
     def __call__(self, function: Function) -> Function:
-        from flopscope.measure.regions.decorating import decorated
+        with _muted():
+            from flopscope.measure.regions.decorating import decorated
 
         # A generator's declared work is for all its steps together.
         later_steps = Region(self.name, self.scope, None if self.expected_flops is None else 0)

@@ -100,17 +100,18 @@ def total_of(tree: Tree) -> tuple[Tally, str | None]:
     if not tree.nodes:
         return {}, None
     root = tree.nodes[records.ROOT]
-    mixed = root.numbers.faults & library.FAULT_MIXED_SCOPES
+    covered = root.numbers.faults & library.THREAD_SCOPE_COVERED
+    alone = root.numbers.faults & library.THREAD_SCOPE_ALONE
     total: Counter[int] = Counter()
     for node in root.children:
-        if not mixed or records.SCOPES[node.numbers.scope] == "process":
+        if not covered or records.SCOPES[node.numbers.scope] == "process":
             total.update(node.counts)
     total.subtract(root.overlap)
     note = (
         "The total leaves out the outermost regions that count one thread, because a region that"
-        " counts all threads was open beside them."
+        " counts all threads was open for part of their time."
     )
-    return +total, note if mixed else None
+    return +total, note if covered and alone else None
 
 
 def _region(node: Node, decoder: Decoder, origin: int) -> Region:

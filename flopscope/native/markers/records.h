@@ -65,8 +65,9 @@ struct record {
 
 /* What is wrong with a reading, and so with every region that it went into. */
 enum { FAULT_PARTIAL = 1, FAULT_UNCOUNTED = 2 };
-/* On the root: outermost regions of both scopes were open at once, so their sum may be too high. */
-enum { FAULT_MIXED_SCOPES = 4 };
+/* On the root: whether an outermost region of thread scope was ever open beside one of process
+ * scope, which then has its work too, and whether one was ever open without. */
+enum { THREAD_SCOPE_COVERED = 4, THREAD_SCOPE_ALONE = 8 };
 
 /* Times are nanoseconds of CLOCK_MONOTONIC. Id 0 is the root, which has no name and no counts: it
  * is open while any region is. */

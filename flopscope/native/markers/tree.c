@@ -146,6 +146,12 @@ static void extend(struct region_record *record, uint64_t now) {
     }
 }
 
+static void note_outermost_scopes(void) {
+    if (root->open_children[FLOPSCOPE_THREAD])
+        root->record->faults |=
+            root->open_children[FLOPSCOPE_PROCESS] ? THREAD_SCOPE_COVERED : THREAD_SCOPE_ALONE;
+}
+
 void node_open(struct node *node, uint64_t now) {
     struct region_record *record = node->record;
     if (record->open++)
@@ -159,8 +165,7 @@ void node_open(struct node *node, uint64_t now) {
     node->parent->open_children[node->scope]++;
     if (node->parent == root) {
         node_open(root, now);
-        if (root->open_children[FLOPSCOPE_PROCESS] && root->open_children[FLOPSCOPE_THREAD])
-            root->record->faults |= FAULT_MIXED_SCOPES;
+        note_outermost_scopes();
     }
 }
 
@@ -200,6 +205,7 @@ void node_close(struct node *node, uint64_t entered, uint64_t now) {
     if (node->parent == root) {
         extend(root->record, now);
         root->record->open--;
+        note_outermost_scopes();
     } else if (!node->parent->record->open) {
         node_note(node, NOTE_OUTLIVED_PARENT);
     }
