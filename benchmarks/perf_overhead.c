@@ -1,11 +1,13 @@
-/* Workloads for perf_overhead.py. Each prints the seconds that it took. */
+/* Workloads for perf_overhead.py. Prints the seconds of the fastest of many slices of one. */
+#include <math.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { LENGTH = 1000, PASSES = 500000, SWITCHES = 5000, BIRTHS = 1000 };
+enum { LENGTH = 1000, PASSES = 25000, ROUND_TRIPS = 500, BIRTHS = 100, SLICES = 40 };
 
 static int there[2], back[2];
 
@@ -36,29 +38,38 @@ static double now(void) {
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
 
-int main(int argc, char **argv) {
-    if (argc != 2 || pipe(there) || pipe(back))
-        return 2;
+static void slice(const char *workload) {
     pthread_t thread;
     char byte = 0;
-    double start = now();
-    if (!strcmp(argv[1], "compute")) {
+    if (!strcmp(workload, "compute")) {
         compute(NULL);
-    } else if (!strcmp(argv[1], "threads")) {
+    } else if (!strcmp(workload, "threads")) {
         pthread_create(&thread, NULL, compute, NULL);
         compute(NULL);
         pthread_join(thread, NULL);
-    } else if (!strcmp(argv[1], "switches")) {
-        pthread_create(&thread, NULL, echo, NULL);
-        for (int i = 0; i < SWITCHES; i++)
+    } else if (!strcmp(workload, "switches")) {
+        for (int i = 0; i < ROUND_TRIPS; i++)
             if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
-                return 1;
+                abort();
     } else {
         for (int i = 0; i < BIRTHS; i++) {
             pthread_create(&thread, NULL, nothing, NULL);
             pthread_join(thread, NULL);
         }
     }
-    printf("%.9f\n", now() - start);
+}
+
+int main(int argc, char **argv) {
+    pthread_t partner;
+    if (argc != 2 || pipe(there) || pipe(back) || pthread_create(&partner, NULL, echo, NULL))
+        return 2;
+    double fastest = INFINITY;
+    for (int i = 0; i < SLICES; i++) {
+        double start = now();
+        slice(argv[1]);
+        double seconds = now() - start;
+        fastest = seconds < fastest ? seconds : fastest;
+    }
+    printf("%.9f\n", fastest);
     return 0;
 }

@@ -1,5 +1,8 @@
 """How much the perf backend slows a program, and how long `flopscope run true` takes with it.
 
+A workload's time is that of its fastest slice, which holds what the kernel spends on the events and
+little of the machine's noise. What flopscope's own process takes is measured apart.
+
 Without a PMU, eight software events stand in. They are inherited, switched and read like hardware
 events, but cost no writes to the counters' registers. Usage: perf_overhead.py [ROUNDS]
 """
@@ -21,8 +24,8 @@ PAGE_FAULTS = 2
 WORKLOADS = {
     "compute": "arithmetic, 1 thread",
     "threads": "arithmetic, 2 threads",
-    "switches": "nothing but context switches",
-    "births": "nothing but thread creation",
+    "switches": "500 round trips between 2 threads",
+    "births": "100 threads started and joined",
 }
 
 
@@ -62,16 +65,20 @@ def main(folder: Path, rounds: int) -> None:
     source = Path(__file__).with_suffix(".c")
     subprocess.run(["cc", "-O3", "-pthread", source, "-o", program], check=True)
     run = [FLOPSCOPE, "run", "-o", folder / "p.json", "--backend", "perf", *table_options(folder)]
-    ways = {"alone": [], "again": [], "perf": run, "timeline": [*run, "--interval", 0.1]}
+    ways = {"alone": [], "again": [], "perf": run}
     rows = []
     for workload, title in WORKLOADS.items():
         variants = {way: partial(own_seconds, [*ways[way], program, workload]) for way in ways}
         alone, *others = interleaved(variants, rounds).values()
-        rows.append([title, f"{alone:.3f}", *(f"{seconds / alone:.3f}" for seconds in others)])
-    print_table(["Workload", "Alone, s", "Alone again", "perf", "perf, `--interval 0.1`"], rows)
+        rows.append(
+            [title, f"{alone * 1e3:.2f}", *(f"{seconds / alone:.3f}" for seconds in others)]
+        )
+    print_table(["Workload", "Alone, ms", "Alone again", "With perf"], rows)
 
-    plain, timeline = (share_of_a_core(ways[way]) for way in ("perf", "timeline"))
-    print(f"\nflopscope's own share of one core: {plain:.2%}, or {timeline:.2%} with the timeline")
+    plain, timeline = share_of_a_core(run), share_of_a_core([*run, "--interval", 0.1])
+    print(
+        f"\nflopscope's own share of one core: {plain:.2%}, or {timeline:.2%} with --interval 0.1"
+    )
 
     commands = {"python": [sys.executable, "-c", "pass"], "run": [*run, "true"]}
     starts = {name: partial(wall_seconds, command) for name, command in commands.items()}
@@ -84,4 +91,4 @@ def main(folder: Path, rounds: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), rounds=int(sys.argv[1]) if sys.argv[1:] else 21)
+        main(Path(scratch), rounds=int(sys.argv[1]) if sys.argv[1:] else 11)

@@ -12,7 +12,7 @@ import pytest
 from support import FLOPSCOPE, build, flopscope
 
 from flopscope import doctor
-from flopscope.backends import gpu
+from flopscope.backends import gpu, software
 from flopscope.backends.perf import causes
 
 DEAD_TABLE = 'sets.all.events = ["flops"]\nevents.flops = { config = 0x0f03, weight = 1 }'
@@ -72,6 +72,15 @@ def test_every_backend_is_reported_and_auto_names_one_that_works():
     assert any(name in document["auto"].partition(":")[0] for name in working) == bool(working)
     if document["machine"]["pmus"] == [] and not causes.situation().seccomp:
         assert "no PMU" in found["perf"]["detail"] + found["perf"]["fix"]
+
+
+def test_the_software_counter_is_tried_on_the_known_kernels_even_under_a_rank_variable():
+    if reason := software.unavailable_reason():
+        pytest.skip(reason)
+    found = findings(diagnosis(env=os.environ | {"PMI_RANK": "1", "PMI_SIZE": "2"}))["software"]
+    assert found["works"], found
+    (check,) = found["checks"]
+    assert check["flops"] == check["true_flops"] > 0
 
 
 def test_the_gpus_findings_are_passed_on(monkeypatch):
