@@ -1,6 +1,5 @@
 /* Pi by the midpoint rule, in 12,000,000 strips shared among the ranks. A strip takes two
- * multiplications, three additions and a division: about 72,000,000 FLOPs, and the few of MPI's
- * own.
+ * multiplications, three additions and a division: 72,000,000 FLOPs, and a few in MPI.
  *
  *     mpicc -O2 pi_mpi.c -o pi_mpi
  *     mpirun -n 2 flopscope run -o job ./pi_mpi && flopscope report job

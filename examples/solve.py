@@ -1,6 +1,6 @@
 """Solve a dense system of 2,000 equations: 2/3 n^3 + 2 n^2, or about 5,341,333,333 FLOPs.
 
-flopscope run python solve.py
+Run it as: flopscope run python solve.py
 """
 
 import numpy as np

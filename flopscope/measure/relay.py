@@ -131,7 +131,12 @@ class Relay:
                 if self._after_signal:
                     self._after_signal(info.si_signo)
                 self._news.set()
-        self.ended = time.monotonic()
+        ended = time.monotonic()
+        # A signal to the group can end the program before this thread has seen its own copy.
+        while late := signal.sigtimedwait(PASSED_ON, 0):
+            if late.si_pid != self._child.pid:
+                self.received.add(late.si_signo)
+        self.ended = ended
         self._news.set()
 
     def _pass_on(self, info: signal.struct_siginfo) -> None:
