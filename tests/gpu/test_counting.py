@@ -48,6 +48,12 @@ def test_a_program_without_cuda_gets_no_gpu_row_and_starts_no_nvml(cards):
     assert list(cards.state.iterdir()) == list(cards.temporary.iterdir()) == []
 
 
+def test_a_program_that_only_starts_cuda_keeps_its_cpu_count(cards):
+    summary = cards.run("use:0")
+    assert summary["gpus"] == []
+    assert summary["total"]["quality"] != "partial"
+
+
 def test_gpu_off_injects_nothing(cards):
     summary = cards.run("use:0", launch(5), "shell:env", options=("--gpu", "off"))
     assert summary["gpus"] == []

@@ -34,7 +34,7 @@ def has_driver() -> bool:
 def backend_for(
     mode: Mode, *, purpose: Literal["launch", "attach"], yield_cpu: bool
 ) -> "GpuBackend | None":
-    """With `yield_cpu`, the software counter lets go of each process that starts CUDA."""
+    """With `yield_cpu`, the software counter lets go of each process that launches a kernel."""
     if mode == "exact" and purpose == "attach":
         raise BackendUnavailable(
             "--gpu exact replays kernels, which attach cannot do; use `flopscope run --gpu exact`"

@@ -2,8 +2,8 @@
 #include "api.h"
 #include "callbacks.h"
 #include "cards.h"
+#include "cpu_counter.h"
 #include "interpose.h"
-#include "mute.h"
 #include "report.h"
 #include "saver.h"
 #include "session.h"
@@ -78,10 +78,7 @@ static void keep_watch(void) {
 static void start(void) {
     if (atomic_exchange(&started, true))
         return;
-    const struct flopscope_counter *counter = plan.yield_cpu ? software_counter() : NULL;
-    if (counter)
-        counter->yield_to_cuda();
-    counter = mute();
+    const struct flopscope_counter *counter = mute();
     load_driver(0);
     struct problem problem = load_cupti();
     if (!problem.what)
@@ -93,6 +90,9 @@ static void start(void) {
     watch_imports();
     saver_start(keep_watch);
     unmute(counter);
+    /* No callback will tell of the first kernel. */
+    if (problem.what)
+        yield_cpu();
 }
 
 static void after_fork(void) {

@@ -1,5 +1,6 @@
 #include "callbacks.h"
 
+#include "cpu_counter.h"
 #include "gate.h"
 #include "session.h"
 
@@ -77,6 +78,10 @@ static bool communicates(enum action action, const char *kernel) {
 }
 
 static void on_entry(struct entry_point entry, const CUpti_CallbackData *data) {
+    /* Not at cuInit, which MPI libraries call in programs that never launch a kernel. */
+    static atomic_bool launched;
+    if (!launched && !atomic_exchange(&launched, true))
+        yield_cpu();
     CUstream stream = stream_of(entry, data->functionParams);
     if (entry.action == BEGIN_CAPTURE) {
         session_begin_capture(data->context);

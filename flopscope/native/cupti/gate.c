@@ -1,6 +1,6 @@
 #include "gate.h"
 
-#include "mute.h"
+#include "cpu_counter.h"
 
 static _Thread_local bool busy;
 static _Thread_local const struct flopscope_counter *muted;

@@ -1,7 +1,7 @@
 #include "saver.h"
 
+#include "cpu_counter.h"
 #include "ledger.h"
-#include "mute.h"
 #include "plan.h"
 #include "session.h"
 

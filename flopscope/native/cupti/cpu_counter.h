@@ -1,8 +1,9 @@
-/* Keeps the bridge's and CUPTI's own arithmetic out of the software counter's count. */
-#ifndef FLOPSCOPE_CUPTI_MUTE_H
-#define FLOPSCOPE_CUPTI_MUTE_H
+/* Keeps the software counter from counting the bridge and CUPTI, and from slowing launches. */
+#ifndef FLOPSCOPE_CUPTI_CPU_COUNTER_H
+#define FLOPSCOPE_CUPTI_CPU_COUNTER_H
 
 #include "counter/api.h"
+#include "plan.h"
 
 #include <stddef.h>
 #include <sys/prctl.h>
@@ -23,6 +24,12 @@ static inline const struct flopscope_counter *mute(void) {
 static inline void unmute(const struct flopscope_counter *counter) {
     if (counter)
         counter->unmute();
+}
+
+static inline void yield_cpu(void) {
+    const struct flopscope_counter *counter = plan.yield_cpu ? software_counter() : NULL;
+    if (counter)
+        counter->yield_to_cuda();
 }
 
 #endif
