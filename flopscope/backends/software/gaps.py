@@ -6,7 +6,8 @@ _HARDWARE = "a machine with a PMU can count it with --backend perf"
 
 REASONS = {
     Gap.INSTRUCTION: f"it ran an instruction that the counter cannot follow; {_HARDWARE}",
-    Gap.THREAD_REGISTER: f"it uses the %gs register, which the counter needs; {_HARDWARE}",
+    Gap.THREAD_REGISTER: "a thread uses the %gs register, which the counter needs (or is still in "
+    f"a system call that an earlier attach left it in); {_HARDWARE}",
     Gap.TRACING: "it uses ptrace or single-stepping; run it without the debugger or tracer",
     Gap.SANDBOX: "it restricts itself (seccomp, W^X or a shadow stack); turn its sandbox off",
     Gap.PRIVILEGED_PROGRAM: "it gains privileges (setuid, setgid or capabilities); "

@@ -65,7 +65,7 @@ class Counter:
         return self._shapes.decode(totals)
 
     def source(self) -> Source:
-        """A gap makes partial only the regions that it falls in; the interface's `partial` tells."""
+        """A gap spoils only the regions that it falls in; the interface's `partial` tells."""
         return self._shapes.source(whole=True)
 
     def notes(self) -> list[str]:

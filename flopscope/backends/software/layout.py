@@ -1,4 +1,4 @@
-"""The record that the counter writes. It mirrors native/counter/layout.h; a test holds them equal."""
+"""The record that the counter writes. A test holds this equal to native/counter/layout.h."""
 
 import enum
 from ctypes import Structure, c_char, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64

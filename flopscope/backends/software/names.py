@@ -33,7 +33,7 @@ def _cxx_runtime() -> ctypes.CDLL | None:
 
 
 class PerfMap:
-    """/tmp/perf-PID.map, where a JIT compiler lists its code as "start size name" in hexadecimal."""
+    """/tmp/perf-PID.map, where a JIT compiler lists its code as "start size name" in hex."""
 
     def __init__(self, pid: int) -> None:
         try:

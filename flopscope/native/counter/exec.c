@@ -11,6 +11,7 @@
 #include "totals.h"
 
 #define LOADER_VARIABLE_BYTES (PATH_BYTES + 256)
+#define USUAL_LIST_BYTES (16 * KIB)
 
 char loader_path[PATH_BYTES];
 
@@ -116,7 +117,12 @@ void exec_loader(struct thread *thread, const struct exec_target *target, const 
     enum { SCRIPT_NAME_VARIABLE_AND_ENDS = 4 };
     size_t pointers = target->word_count + arguments + variables + SCRIPT_NAME_VARIABLE_AND_ENDS;
     size_t bytes = pointers * sizeof(char *) + LOADER_VARIABLE_BYTES;
-    const char **new_argv = arguments < 0 || variables < 0 ? NULL : reserve_memory(bytes);
+    if (arguments < 0 || variables < 0)
+        return;
+    /* A shell that has just lowered `ulimit -v` may have no room for another mapping. */
+    const char *on_stack[USUAL_LIST_BYTES / sizeof(char *)];
+    bool mapped = bytes > sizeof on_stack;
+    const char **new_argv = mapped ? reserve_memory(bytes) : memset(on_stack, 0, bytes);
     if (!new_argv)
         return;
 
@@ -135,14 +141,15 @@ void exec_loader(struct thread *thread, const struct exec_target *target, const 
     end = append_field(end, thread && !thread->vfork_child ? image_offset : 0);
     text_append(text_append(append_field(end, text_length(session_path)), session_path), name);
 
-    if (thread) {
+    if (thread && mapped) {
         thread->exec_memory = new_argv;
         thread->exec_memory_bytes = bytes;
     }
     sys(execve, loader_path, new_argv, new_environment);
     if (thread)
         thread->exec_memory = NULL;
-    sys(munmap, new_argv, bytes);
+    if (mapped)
+        sys(munmap, new_argv, bytes);
 }
 
 /* The name by which the kernel would know the file. False if the call is bad, or rare enough to

@@ -1,0 +1,89 @@
+/* JIT code is rewritten in every way that a JIT has. A stale translation gives a wrong number. */
+#include "../known.h"
+
+typedef int (*function)(void);
+enum {
+    PAGE = 4096,
+    ANY = PROT_READ | PROT_WRITE | PROT_EXEC,
+    PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS
+};
+
+/* `adds` times addsd %xmm0, %xmm0; mov $value, %eax; ret */
+static void generate(unsigned char *code, int adds, int value) {
+    for (int add = 0; add < adds; add++, code += 4)
+        memcpy(code, "\xf2\x0f\x58\xc0", 4);
+    *code = 0xb8;
+    memcpy(code + 1, &value, 4);
+    code[5] = 0xc3;
+}
+
+static void call(void *code, int adds, int value) {
+    for (int round = 0; round < 3; round++)
+        CHECK(((function)code)() == value);
+    did(3 * adds);
+}
+
+int main(void) {
+    unsigned char *code = mmap(0, 2 * PAGE, ANY, PRIVATE, -1, 0);
+    for (int version = 0; version < 50; version++) {
+        generate(code, version % 4, version);
+        call(code, version % 4, version);
+    }
+
+    /* The kernel writes it. */
+    unsigned char text[64];
+    int ends[2];
+    generate(text, 2, 1234);
+    CHECK(!pipe(ends) && write(ends[1], text, 64) == 64 && read(ends[0], code, 64) == 64);
+    call(code, 2, 1234);
+
+    /* incb 1(%rip), the immediate of the very next instruction; mov $0, %eax; ret */
+    memcpy(code, "\xfe\x05\x01\0\0\0\xb8\0\0\0\0\xc3", 12);
+    for (int value = 1; value < 5; value++)
+        CHECK(((function)code)() == value);
+
+    /* Writable and executable by turns, with an instruction across the two pages. */
+    for (int version = 0; version < 6; version++) {
+        CHECK(!mprotect(code + PAGE, PAGE, PROT_READ | PROT_WRITE));
+        if (!version) {
+            generate(code + PAGE - 5, 1, 0);
+            CHECK(!mprotect(code, PAGE, PROT_READ | PROT_EXEC));
+        }
+        code[PAGE] = version;
+        CHECK(!mprotect(code + PAGE, PAGE, PROT_READ | PROT_EXEC));
+        call(code + PAGE - 5, 1, version);
+    }
+
+    /* Unmapped and mapped again, mapped over, and moved over. */
+    for (int version = 0; version < 6; version++) {
+        if (version % 3 == 0)
+            CHECK(!munmap(code, PAGE));
+        int moved = version % 3 == 2;
+        unsigned char *fresh = mmap(moved ? 0 : code, PAGE, PROT_READ | PROT_WRITE,
+                                    PRIVATE | (moved ? 0 : MAP_FIXED), -1, 0);
+        generate(fresh, version, version);
+        CHECK(!mprotect(fresh, PAGE, PROT_READ | PROT_EXEC));
+        if (moved)
+            CHECK(mremap(fresh, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, code) == code);
+        call(code, version, version);
+    }
+
+    /* Written through a second view. */
+    int fd = memfd_create("code", 0);
+    CHECK(!ftruncate(fd, PAGE));
+    unsigned char *written = mmap(0, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    unsigned char *run = mmap(0, PAGE, PROT_READ | PROT_EXEC, MAP_SHARED, fd, 0);
+    for (int version = 0; version < 6; version++) {
+        generate(written, version, version);
+        call(run, version, version);
+    }
+
+    if (getenv("PERF_MAP")) {
+        char path[40];
+        snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+        FILE *map = fopen(path, "w");
+        fprintf(map, "%lx 100 compiled kernel\n", (long)run);
+        fclose(map);
+    }
+    expect();
+}

@@ -1,0 +1,168 @@
+"""Taking over running threads and letting them go: from inside, by attach, and at a run's end."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from software.counted import compile_program, counted, uncounted
+from support import FLOPSCOPE, flopscope, summary_of
+
+from flopscope.backends.software import inject, native
+
+KINDS = {"nanosleep", "poll", "select", "epoll_wait", "sigtimedwait", "futex"}
+FLOPS_A_TURN = 3000
+
+
+def assert_waits_kept_their_time(output, milliseconds):
+    """Each is first interrupted half way or later, so starting one over would add half or more."""
+    waits = {kind: int(took) for kind, took in map(str.split, output)}
+    assert waits.keys() == KINDS
+    assert all(milliseconds - 1 <= took < 1.45 * milliseconds for took in waits.values()), waits
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def has_cache(pid):
+    return " rwxp " in Path(f"/proc/{pid}/maps").read_text()
+
+
+class Target:
+    def __init__(self, folder, milliseconds):
+        self.folder = folder
+        self.process = subprocess.Popen(
+            [compile_program("waiting.c", folder), str(milliseconds)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.pid = self.process.pid
+        self.waits = []
+        self._read_until("ready\n")
+
+    def end_transfers(self):
+        self.work("e")
+
+    def work(self, order="w"):
+        self.process.stdin.write(order)
+        self.process.stdin.flush()
+        self._read_until("worked\n")
+
+    def _read_until(self, wanted):
+        while (line := self.process.stdout.readline()) != wanted:
+            assert line
+            self.waits.append(line)
+
+    def attach(self):
+        options = ["-q", "--backend", "software", "-o", self.folder / "attached.json"]
+        before = self.vdso()
+        attached = subprocess.Popen([FLOPSCOPE, "attach", str(self.pid), *options])
+        # The vDSO is put back as it was once every thread is counted.
+        until(
+            lambda: attached.poll() is not None or (has_cache(self.pid) and self.vdso() == before)
+        )
+        assert attached.poll() is None
+        return attached
+
+    def vdso(self):
+        with open(f"/proc/{self.pid}/mem", "rb") as memory:
+            return os.pread(memory.fileno(), 1024, inject._vdso_end(self.pid) - 1024)
+
+    def finish(self):
+        self.waits += self.process.communicate()[0].splitlines()
+        assert self.process.returncode == 0
+
+
+@pytest.fixture
+def target(tmp_path):
+    setting = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if setting.exists() and int(setting.read_text()) > (2 if os.geteuid() == 0 else 0):
+        pytest.skip("kernel.yama.ptrace_scope forbids attaching")
+    started = []
+    yield lambda milliseconds: started.append(Target(tmp_path, milliseconds)) or started[-1]
+    for each in started:
+        each.process.kill()
+        each.process.wait()
+
+
+def test_a_process_takes_over_its_threads_again_and_again(tmp_path):
+    done = uncounted(compile_program("waiting.c", tmp_path), 2000, native.LIBRARY)
+    assert done.returncode == 0, done.stderr
+    assert_waits_kept_their_time(done.stdout.splitlines(), 2000)
+
+
+def test_attach_counts_what_is_done_meanwhile(target, tmp_path):
+    running = target(4000)
+    running.work()
+    descriptors = os.listdir(f"/proc/{running.pid}/fd")
+    time.sleep(2)
+    attached = running.attach()
+    for _ in range(5):
+        running.work()
+    attached.send_signal(signal.SIGINT)
+    assert attached.wait() == 0
+    running.work()
+
+    total = summary_of(tmp_path / "attached.json")["total"]
+    assert (total["flops"], total["quality"]) == (5 * FLOPS_A_TURN, "exact")
+    assert not has_cache(running.pid)
+    assert os.listdir(f"/proc/{running.pid}/fd") == descriptors
+    running.finish()
+    assert_waits_kept_their_time(running.waits, 4000)
+
+
+def test_a_process_can_be_attached_to_twice(target, tmp_path):
+    running = target(1)
+    running.end_transfers()
+    for turns in (1, 2):
+        attached = running.attach()
+        for _ in range(turns):
+            running.work()
+        attached.send_signal(signal.SIGINT)
+        assert attached.wait() == 0
+        total = summary_of(tmp_path / "attached.json")["total"]
+        assert (total["flops"], total["quality"]) == (turns * FLOPS_A_TURN, "exact")
+    running.finish()
+
+
+def test_the_target_outlives_a_killed_flopscope(target):
+    running = target(1)
+    attached = running.attach()
+    attached.kill()
+    attached.wait()
+    running.work()
+    running.finish()
+
+
+def test_attach_refuses_another_users_process(tmp_path):
+    if os.geteuid():
+        pytest.skip("only root can start a process as another user")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=12345, cwd="/") as other:
+        done = flopscope("attach", other.pid, "--backend", "software", "-o", tmp_path / "p.json")
+    assert done.returncode == 1
+    assert "owned by another user (uid 12345)" in done.stderr
+
+
+def test_a_refusal_names_ptrace_scope(tmp_path):
+    setting = tmp_path / "ptrace_scope"
+    setting.write_text("1\n")
+    assert "kernel.yama.ptrace_scope is 1" in inject._why_refused(42, setting)
+
+
+def test_a_child_that_outlives_the_command_is_let_go(tmp_path):
+    pid_file = tmp_path / "pid"
+    spin = "while :; do :; done"
+    counted(tmp_path, "sh", "-c", f"({spin}) >/dev/null 2>&1 & echo $! > {pid_file}; sleep 0.2")
+    pid = int(pid_file.read_text())
+    try:
+        assert not has_cache(pid)
+        assert Path(f"/proc/{pid}/stat").read_text().split()[2] == "R"
+    finally:
+        os.kill(pid, signal.SIGKILL)
