@@ -10,7 +10,7 @@ from flopscope import paths
 
 NOT_LAUNCHED = -1
 SOURCE_NONE, SOURCE_SOFTWARE, SOURCE_PERF = range(3)
-PROCESS, THREAD = range(2)
+PROCESS_SCOPE = 0
 FAULT_PARTIAL, FAULT_UNCOUNTED, THREAD_SCOPE_COVERED, THREAD_SCOPE_ALONE = 1, 2, 4, 8
 
 # The start of a `struct reading`: nanoseconds and faults.

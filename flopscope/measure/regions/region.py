@@ -1,23 +1,26 @@
-"""`flopscope.region` and `flopscope.results`."""
+"""`flopscope.region` and `flopscope.results`. Nothing slow is imported before a region begins."""
+
+from __future__ import annotations
 
 import _thread
-import contextlib
-from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Literal, Self, SupportsInt, TypeVar, overload
 
-from flopscope.measure.regions import library
-from flopscope.measure.regions.session import Outcome, Session
-
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from contextlib import AbstractContextManager
+    from typing import Self, SupportsInt, TypeVar, overload
+
+    from flopscope.measure.regions.records import Scope
+    from flopscope.measure.regions.session import Outcome, Session
     from flopscope.normalise import Figures
     from flopscope.profile import Profile
     from flopscope.table_schema import Quality
 
-Function = TypeVar("Function", bound=Callable[..., object])
-Scope = Literal["process", "thread"]
+    Function = TypeVar("Function", bound=Callable[..., object])
 
-_SCOPES = {"process": library.PROCESS, "thread": library.THREAD}
+# The values of `enum flopscope_scope`.
+_SCOPES = {"process": 0, "thread": 1}
 # Leaves room in the library's 128 bits for the sum over calls.
 _MAX_EXPECTED_FLOPS = 10**27
 
@@ -27,8 +30,8 @@ class _Pass:
 
     __slots__ = ("handle", "outer", "region")
     handle: int
-    outer: "_Pass | None"
-    region: "Region | None"
+    outer: _Pass | None
+    region: Region | None
 
 
 # Each thread and each task has its own. Passes that have ended are skipped, not unset, because a
@@ -40,14 +43,18 @@ _starting = _thread.allocate_lock()
 
 def _started() -> Session:
     global _session
+    from flopscope.measure.regions.session import Session
+
     with _starting:
         _session = _session or Session()
     _session.warn_once()
     return _session
 
 
-def _muted() -> contextlib.AbstractContextManager[None]:
-    return _session.muted() if _session else contextlib.nullcontext()
+def _muted() -> AbstractContextManager[None]:
+    from contextlib import nullcontext
+
+    return _session.muted() if _session else nullcontext()
 
 
 class Region:
@@ -112,10 +119,10 @@ class Region:
 
     @property
     def scope(self) -> Scope:
-        return "thread" if self._scope == library.THREAD else "process"
+        return "thread" if self._scope == _SCOPES["thread"] else "process"
 
     @property
-    def figures(self) -> "Figures":
+    def figures(self) -> Figures:
         """All the figures, with the splits by precision, operation and width."""
         outcome = self._outcome
         known: tuple[Outcome | None, Figures] | None = getattr(self, "_figures", None)
@@ -147,7 +154,7 @@ class Region:
         return self.figures.native_mflops
 
     @property
-    def quality(self) -> "Quality":
+    def quality(self) -> Quality:
         return self.figures.quality
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -166,12 +173,16 @@ class Region:
             return one_line(self.name, self.figures, self.expected_flops)
 
 
-@overload
-def region(
-    name: str, scope: Scope = "process", expected_flops: SupportsInt | None = None
-) -> Region: ...
-@overload
-def region(name: Function) -> Function: ...
+if TYPE_CHECKING:
+
+    @overload
+    def region(
+        name: str, scope: Scope = "process", expected_flops: SupportsInt | None = None
+    ) -> Region: ...
+    @overload
+    def region(name: Function) -> Function: ...
+
+
 def region(
     name: str | Function, scope: Scope = "process", expected_flops: SupportsInt | None = None
 ) -> Region | Function:
@@ -190,7 +201,7 @@ def region(
     return Region(name, scope, expected_flops)
 
 
-def results() -> "Profile":
+def results() -> Profile:
     """A profile of this process's regions so far. Print it, or `.save(path)` it."""
     with _muted():
         from flopscope.measure.regions.outcomes import profile_of

@@ -168,7 +168,7 @@ class Session:
         passes: dict[int, RegionPass] = {}
 
         def enter_with_gpu(name: bytes, scope: int, parent: int) -> int:
-            if scope != library.PROCESS:
+            if scope != library.PROCESS_SCOPE:
                 return enter(name, scope, parent)
             with self.muted():
                 gpu_pass = hook.enter(None)
