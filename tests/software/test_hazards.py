@@ -118,7 +118,7 @@ def test_a_full_cache_is_emptied_under_running_threads(tmp_path):
     assert 600_000 <= small.total.flops < 610_000
 
 
-@pytest.mark.parametrize(("megabytes", "quality"), [(20, "exact"), (58, "partial")])
+@pytest.mark.parametrize(("megabytes", "quality"), [(20, "exact"), (55, "partial")])
 def test_a_low_address_space_limit_is_all_the_programs(megabytes, quality, tmp_path):
     program = compile_program("address_space.c", tmp_path)
     command = ["sh", "-c", f"ulimit -v 65536; exec {program} {megabytes}"]

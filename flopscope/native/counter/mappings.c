@@ -3,8 +3,7 @@
 #include "cache.h"
 #include "record.h"
 
-/* The kernel's default limit on a process's mappings. */
-#define MAX_MAPPINGS (64 * KIB)
+#define MAX_MAPPINGS (16 * KIB)
 #define PROTECTION_BITS (PROT_READ | PROT_WRITE | PROT_EXEC)
 
 /* Sorted and disjoint: the mappings that are executable, or were when last looked up. Every
@@ -140,7 +139,7 @@ static bool read_maps(void) {
         memmove(buffer, line, held);
     }
     sys(close, fd);
-    return length == 0;
+    return length == 0 && reloaded.count < MAX_MAPPINGS;
 }
 
 static bool still_holds(const struct mapping *old) {

@@ -1,0 +1,150 @@
+"""Counted over uncounted time and memory, for the software counter, beside callgrind.
+
+    python benchmarks/software_counter.py [--callgrind] [--cpu-time] [--rounds N] [NAME...]
+
+The time is the whole program's, start-up included. flopscope's own start and report are not in it;
+benchmarks/startup.py measures those.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from timing import interleaved, print_table
+
+from flopscope.backends import Launch
+from flopscope.backends.software import SoftwareBackend
+from flopscope.profile import FORMAT, Profile, Sample
+
+PROGRAMS = Path(__file__).parent / "programs"
+ENVIRONMENT = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "2"}
+DGEMM = "import numpy; a = numpy.ones((2000, 2000))\nfor _ in range(%d): a @ a"
+PYTHON_LOOP = (
+    "def f(n):\n x = 0.5\n for i in range(n): x = x * 0.5 + 1.25\n return x\nf(30_000_000)"
+)
+LAMMPS_MELT = """
+units lj
+lattice fcc 0.8442
+region box block 0 10 0 10 0 10
+create_box 1 box
+create_atoms 1 box
+mass 1 1.0
+velocity all create 3.0 87287
+pair_style lj/cut 2.5
+pair_coeff 1 1 1.0 1.0
+fix 1 all nve
+run 1500
+"""
+
+
+def workloads(folder):
+    def compiled(name, output, *flags):
+        subprocess.run(["gcc", "-O2", PROGRAMS / name, "-o", folder / output, *flags], check=True)
+        return str(folder / output)
+
+    python = [sys.executable, "-c"]
+    found = {
+        "DGEMM": [*python, DGEMM % 20],
+        "n-body": [compiled("nbody.c", "nbody", "-lm"), "1000"],
+        "stencil": [compiled("stencil.c", "stencil"), "500000"],
+        "OpenMP": [compiled("stencil.c", "threads", "-fopenmp"), "500000"],
+        "Python loop": [*python, PYTHON_LOOP],
+        "import numpy": [*python, "import numpy"],
+    }
+    if hpcc := shutil.which("hpcc"):
+        settings = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text().splitlines()
+        settings[5], settings[10], settings[11] = "1500 Ns", "1 Ps", "1 Qs"
+        (folder / "hpccinf.txt").write_text("\n".join(settings) + "\n")
+        found["hpcc"] = [hpcc]
+    if lammps := shutil.which("lmp"):
+        (folder / "melt").write_text(LAMMPS_MELT)
+        found["LAMMPS"] = [lammps, "-in", "melt"]
+    return found
+
+
+def run(launch, folder):
+    """Wall seconds, CPU seconds and peak megabytes."""
+    start = time.perf_counter()
+    child = psutil.Popen(
+        launch.argv,
+        executable=launch.executable,
+        env=launch.environment,
+        cwd=folder,
+        stdout=subprocess.DEVNULL,
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, launch.argv
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def plain(command):
+    environment = {os.fsencode(key): os.fsencode(value) for key, value in ENVIRONMENT.items()}
+    return Launch(shutil.which(command[0]), command, environment)
+
+
+def run_counted(command, folder):
+    backend, launch = SoftwareBackend(), plain(command)
+    backend.prepare(launch)
+    figures = run(launch, folder)
+    profile = Profile(format=FORMAT)
+    backend.sample(Sample(seconds=0))
+    backend.fill(profile)
+    backend.close()
+    assert profile.cpu.quality == "exact", profile.notes
+    return figures
+
+
+def row(name, command, folder, options):
+    which = int(options.cpu_time)
+    peaks = {}
+
+    def timed(variant, measure):
+        figures = measure()
+        peaks[variant] = figures[2]
+        return figures[which]
+
+    seconds = interleaved(
+        {
+            "plain": lambda: timed("plain", lambda: run(plain(command), folder)),
+            "counted": lambda: timed("counted", lambda: run_counted(command, folder)),
+        },
+        options.rounds,
+    )
+    cells = [
+        name,
+        f"{seconds['plain']:.2f}",
+        f"{seconds['counted'] / seconds['plain']:.2f}",
+        f"{seconds['counted'] - seconds['plain']:+.2f}",
+        f"{max(peaks['counted'] - peaks['plain'], 0):.0f}",
+    ]
+    if options.callgrind:
+        tool = ["valgrind", "-q", "--tool=callgrind", "--dump-instr=yes"]
+        cells.append(f"{run(plain(tool + command), folder)[which] / seconds['plain']:.0f}")
+    return cells
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--callgrind", action="store_true", help="one run each; takes an hour")
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [
+            row(name, command, folder, options)
+            for name, command in workloads(Path(folder)).items()
+            if name in options.names or not options.names
+        ]
+    header = ["Program", "Uncounted s", "Counted / uncounted", "Added s", "Added MB"]
+    print_table(header + ["callgrind / uncounted"] * options.callgrind, rows)
+
+
+if __name__ == "__main__":
+    main()
