@@ -36,6 +36,10 @@ class SoftwareBackend(Backend):
         launch.environment[LOADER_VARIABLE] = order
         launch.executable = native.LOADER
 
+    def yield_to_cuda(self) -> None:
+        """Have each process let go as soon as it loads a CUDA framework."""
+        self._record.session.yields_to_cuda = True
+
     def attach(self, pid: int) -> None:
         from flopscope.backends.software.inject import inject
 

@@ -27,8 +27,12 @@ REASONS = {
     "set GLIBC_TUNABLES=glibc.pthread.rseq=0",
     Gap.UNREACHED_THREAD: "a thread could not be taken over (it blocks every signal, or was in "
     "the middle of a write); start the program with `flopscope run`",
-    Gap.CUDA: "CUDA started, and counting the CPU would slow its kernel launches; "
+    Gap.CUDA: "it loaded CUDA, and counting the CPU would slow its start and its kernel launches; "
     "--backend software counts both",
+    Gap.MATRIX_EXTENSION: "it uses SME, which the counter cannot follow; have its libraries use "
+    "their NEON or SVE kernels",
+    Gap.VECTOR_LENGTH: "its threads differ in SVE vector length, or that is not 128, 256 or 512 "
+    "bits; set one length before it starts threads",
 }
 
 

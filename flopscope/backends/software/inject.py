@@ -55,22 +55,27 @@ def _run_bootstrap(pid: int, memory: int, record: Record, files: list[bytes]) ->
         raise BackendUnavailable(f"process {pid} has no room in its vDSO; use `flopscope run`")
     os.pwrite(memory, code.raw[:length], address)
 
-    asleep_since = library.flopscope_asleep_since(pid)
+    request, request_at = ctypes.create_string_buffer(_BUFFER_BYTES), ctypes.c_uint64()
+    library.flopscope_observe(request, pid)
     with _stopped(pid):
         registers = ctypes.create_string_buffer(_BUFFER_BYTES)
         vector = _Vector(ctypes.addressof(registers), _BUFFER_BYTES)
         _ptrace(_GETREGSET, pid, _GENERAL_REGISTERS, ctypes.addressof(vector))
-        request, request_at = ctypes.create_string_buffer(_BUFFER_BYTES), ctypes.c_uint64()
         request_bytes = library.flopscope_plan_injection(
             request,
             ctypes.byref(request_at),
             registers,
             ctypes.c_uint64(address),
-            ctypes.c_int64(asleep_since),
+            pid,
             ctypes.c_size_t(mmap.PAGESIZE),
             *files,
             record.path.encode(),
         )
+        if not request_at.value:
+            raise BackendUnavailable(
+                f"process {pid} uses SME or a shadow stack, or has no room on its stack; "
+                "use --backend perf on a machine with a PMU"
+            )
         os.pwrite(memory, request.raw[:request_bytes], request_at.value)
         _ptrace(_SETREGSET, pid, _GENERAL_REGISTERS, ctypes.addressof(vector))
 

@@ -26,6 +26,8 @@ class Gap(enum.IntEnum):
     RESTARTABLE_SEQUENCE = enum.auto()
     UNREACHED_THREAD = enum.auto()
     CUDA = enum.auto()
+    MATRIX_EXTENSION = enum.auto()
+    VECTOR_LENGTH = enum.auto()
 
 
 GAP_NONE = len(Gap)
@@ -74,7 +76,7 @@ class Session(Structure):
         ("traced_pid", c_int32),
         ("exec_error", c_int32),
         ("shape_count", c_uint32),
-        ("vector_bits", c_uint32),
+        ("yields_to_cuda", c_uint32),
         ("attached", c_uint64),
         ("gaps", GapNote * len(Gap)),
         ("shapes", Shape * MAX_SHAPES),

@@ -29,5 +29,4 @@ def library() -> ctypes.CDLL:
     # Its calls keep the GIL, so no Python thread starts a system call while it is being stopped.
     loaded = ctypes.PyDLL(LIBRARY)
     loaded.flopscope_interface.restype = loaded.flopscope_session.restype = ctypes.c_void_p
-    loaded.flopscope_asleep_since.restype = ctypes.c_int64
     return loaded

@@ -94,11 +94,7 @@ class Shapes:
             # The disassembler is imported late: many programs never need it.
             meaning: Meaning | None = importlib.import_module(
                 f"{__package__}.{self._isa}"
-            ).meaning_of(
-                bytes(shape.code),
-                count_bytes=bool(self._session.count_bytes),
-                vector_bits=self._session.vector_bits,
-            )
+            ).meaning_of(bytes(shape.code), count_bytes=bool(self._session.count_bytes))
             key = ""
             if meaning is None:
                 self.unknown.append(bytes(shape.code).rstrip(b"\0"))

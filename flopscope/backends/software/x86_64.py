@@ -22,7 +22,7 @@ _LOADS = {_Access.READ, _Access.COND_READ} | _BOTH
 _STORES = {_Access.WRITE, _Access.COND_WRITE} | _BOTH
 
 
-def meaning_of(code: bytes, *, count_bytes: bool, vector_bits: int = 0) -> Meaning | None:
+def meaning_of(code: bytes, *, count_bytes: bool) -> Meaning | None:
     """None if the disassembler does not know the instruction."""
     instruction = iced.Decoder(64, code).decode()
     if instruction.is_invalid:

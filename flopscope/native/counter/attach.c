@@ -79,26 +79,25 @@ EXPORTED size_t flopscope_bootstrap(uint8_t *code) {
     return isa_bootstrap_end - isa_bootstrap;
 }
 
-/* To be asked before the thread is stopped. */
-EXPORTED int64_t flopscope_asleep_since(int tid) {
-    struct blocked_call call;
-    task_read_call(tid, &call);
-    return call.known && interrupted_forgets_timeout(&call) ? task_asleep_since(tid) : now_ns();
+/* To be called just before the thread is stopped, which hides what it was waiting for. */
+EXPORTED void flopscope_observe(struct request_to_attach *planned, int tid) {
+    struct blocked_call *call = &planned->blocked;
+    task_read_call(tid, call);
+    call->asleep_since_ns =
+        call->known && interrupted_forgets_timeout(call) ? task_asleep_since(tid) : now_ns();
 }
 
 /* Returns the size of the request. */
 EXPORTED size_t flopscope_plan_injection(struct request_to_attach *planned, uint64_t *address,
                                          struct user_regs_struct *registers, uint64_t bootstrap,
-                                         int64_t asleep_since_ns, size_t page_size,
-                                         const char *library, const char *loader,
-                                         const char *record) {
+                                         int tid, size_t page_size, const char *library,
+                                         const char *loader, const char *record) {
     planned->entry = (uint8_t *)attach_entry - __ehdr_start;
     planned->page_bytes = page_size;
-    planned->blocked.asleep_since_ns = asleep_since_ns;
     text_append(planned->library, library);
     text_append(planned->loader, loader);
     text_append(planned->session, record);
-    *address = isa_plan_injection(planned, registers, bootstrap);
+    *address = isa_plan_injection(planned, tid, registers, bootstrap);
     return sizeof *planned;
 }
 

@@ -37,9 +37,10 @@ _Static_assert(offsetof(struct request_to_attach, library) == REQUEST_LIBRARY, "
 extern const uint8_t isa_bootstrap[], isa_bootstrap_end[];
 
 /* Fills in the request's context and call from the registers of a thread in a ptrace stop, and
- * changes those to run the bootstrap. Returns where on its stack the request is to go. */
-uint64_t isa_plan_injection(struct request_to_attach *request, struct user_regs_struct *registers,
-                            uint64_t bootstrap);
+ * changes those to run the bootstrap. The call is at first as it was seen just before the stop.
+ * Returns where on its stack the request is to go, or 0 if the thread cannot run the bootstrap. */
+uint64_t isa_plan_injection(struct request_to_attach *request, int tid,
+                            struct user_regs_struct *registers, uint64_t bootstrap);
 
 #endif
 #endif

@@ -14,6 +14,8 @@
 #define ADDRESS_SPACE_SHARE 16
 /* A block that checks its code on each entry is kept short. */
 #define CHANGING_SOURCE_BYTES 256
+#define FEW_BLOCKS (8 * KIB)
+#define CHECKS_PER_TRANSLATION 64
 #define PC_BUCKETS (64 * KIB)
 #define PAGE_BUCKETS (4 * KIB)
 /* How many calls and jumps ahead of the program to translate. Each saves an entry to the runtime,
@@ -73,6 +75,7 @@ static void start_afresh(void) {
 
 bool cache_create(void) {
     size_t budget = MIN(session->cache_bytes, address_space_limit() / ADDRESS_SPACE_SHARE);
+    budget = MIN(budget, ISA_MAX_CACHE_BYTES);
     size_t code_share = CODE_BYTES_PER_BLOCK + EXITS_PER_BLOCK * ISA_EXIT_STUB_BYTES;
     size_t data_share = sizeof *literals + sizeof *blocks + EXITS_PER_BLOCK * sizeof *exits +
                         MARKS_PER_BLOCK * sizeof *marks;
@@ -229,12 +232,6 @@ static uint32_t checksum_of(const struct block *block) {
     return (sum ^ sum >> 32 ^ word) * odd_multiplier >> 32;
 }
 
-void cache_invalidate_changed_blocks(void) {
-    for (uint32_t index = 1; index < block_count; index++)
-        if (blocks[index].valid && blocks[index].checksum != checksum_of(&blocks[index]))
-            invalidate_block(&blocks[index]);
-}
-
 static bool has_room(void) {
     return block_count < block_capacity && cursor + BLOCK_MAX_CODE_BYTES <= stubs &&
            exit_count + BLOCK_MAX_EXITS <= block_capacity * EXITS_PER_BLOCK &&
@@ -249,6 +246,17 @@ static void flush(void) {
     memset(by_page, 0, sizeof by_page);
     start_afresh();
     cache_generation++;
+}
+
+void cache_invalidate_changed_blocks(void) {
+    /* Most of a large cache may never run again. Once checking it has cost as much as translating
+     * it anew would, it is dropped. */
+    static uint32_t checks;
+    if (block_count > FEW_BLOCKS && ++checks % CHECKS_PER_TRANSLATION == 0)
+        flush();
+    for (uint32_t index = 1; index < block_count; index++)
+        if (blocks[index].valid && blocks[index].checksum != checksum_of(&blocks[index]))
+            invalidate_block(&blocks[index]);
 }
 
 static struct translation plan(uint64_t pc, const struct mapping *mapping, bool wants_entry) {

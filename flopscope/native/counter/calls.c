@@ -121,6 +121,11 @@ static long change_mappings(struct thread *thread, const struct call *call) {
     return result;
 }
 
+static _Noreturn void yield_to_cuda(struct thread *thread, long result) {
+    context_complete_call(&thread->registers.context, result);
+    runtime_give_up(thread, GAP_CUDA);
+}
+
 static long map(struct thread *thread, const struct call *call) {
     uint64_t bytes = ROUND_UP(call->arguments[1], page_bytes);
     int protection = call->arguments[2], flags = call->arguments[3];
@@ -145,6 +150,9 @@ static long map(struct thread *thread, const struct call *call) {
     else
         mappings_forget(mapping.start, mapping.end);
     lock_release(&runtime_lock);
+    /* Not libcuda or libcudart, which an MPI library may load in a program that uses no GPU. */
+    if (session->yields_to_cuda && text_after_prefix(base_name(path), "libcublas"))
+        yield_to_cuda(thread, start);
     return start;
 }
 
@@ -186,10 +194,8 @@ static long change_segments(const struct call *call) {
 }
 
 static long serve_request(struct thread *thread, const struct call *call) {
-    if (call->arguments[2] == REQUEST_YIELD_TO_CUDA) {
-        context_complete_call(&thread->registers.context, 0);
-        runtime_give_up(thread, GAP_CUDA);
-    }
+    if (call->arguments[2] == REQUEST_YIELD_TO_CUDA)
+        yield_to_cuda(thread, 0);
     lock_acquire(&runtime_lock);
     if (call->arguments[2] == REQUEST_INTERFACE)
         *(const struct flopscope_counter **)call->arguments[1] = totals_interface();

@@ -71,7 +71,7 @@ void control_await_empty_cache(void) {
 static void release_from_call(struct thread *thread) {
     bool parked_already = thread->parked_return;
     if (!parked_already)
-        thread->parked_return = thread->registers.call_return;
+        thread->parked_return = gate_park(&thread->registers);
     if (parked_already ? thread->parked_return != thread->registers.call_return
                        : interrupted_is_harmless(thread->registers.call_number) ||
                              (counting_over && !thread->altered.active &&

@@ -30,7 +30,7 @@ enum gap isa_check_thread(void);
 void isa_bind_thread(struct thread *thread);
 void isa_unbind_thread(void);
 /* Returns to its caller in the cache. */
-void isa_continue_counted(void);
+void isa_continue_counted(struct thread *thread);
 /* The calling thread if it is running in the cache, else NULL. Makes no system call. */
 struct thread *isa_counted_thread(void);
 /* Loads the thread's context and signal mask, and jumps to `code`. */

@@ -33,6 +33,8 @@ enum gap {
     GAP_RESTARTABLE_SEQUENCE,
     GAP_UNREACHED_THREAD,
     GAP_CUDA,
+    GAP_MATRIX_EXTENSION,
+    GAP_VECTOR_LENGTH,
     GAP_KINDS,
     GAP_NONE = GAP_KINDS
 };
@@ -80,8 +82,8 @@ struct session {
     /* Why the command itself could not be started. */
     int32_t exec_error;
     uint32_t shape_count;
-    /* The process's SVE vector length, where there is one. */
-    uint32_t vector_bits;
+    /* A process is let go as it loads cuBLAS: a framework takes seconds to translate. */
+    uint32_t yields_to_cuda;
     /* An enum attachment. */
     uint64_t attached;
     struct gap_note gaps[GAP_KINDS];

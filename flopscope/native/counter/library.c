@@ -36,7 +36,7 @@ EXPORTED int flopscope_take_over(void) {
         thread_set_state(self, THREAD_IN_CACHE);
     lock_release(&runtime_lock);
     if (gap == GAP_NONE)
-        isa_continue_counted();
+        isa_continue_counted(self);
     set_signal_mask(mask);
     return gap;
 }

@@ -118,9 +118,9 @@ static void parse_line(const char *line) {
     reloaded.entries[reloaded.count++] = with_path(mapping, line);
 }
 
-static bool read_maps(void) {
+static bool read_maps(const char *path) {
     static char buffer[8 * PATH_BYTES];
-    long fd = sys(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    long fd = sys(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     if (failed(fd))
         return false;
     size_t held = 0;
@@ -139,7 +139,7 @@ static bool read_maps(void) {
         memmove(buffer, line, held);
     }
     sys(close, fd);
-    return length == 0 && reloaded.count < MAX_MAPPINGS;
+    return length == 0 && reloaded.count && reloaded.count < MAX_MAPPINGS;
 }
 
 static bool still_holds(const struct mapping *old) {
@@ -150,7 +150,8 @@ static bool still_holds(const struct mapping *old) {
 }
 
 bool mappings_reload(void) {
-    if (!read_maps())
+    /* Emulators provide only the first, which is empty once the main thread has ended. */
+    if (!read_maps("/proc/self/maps") && !read_maps("/proc/thread-self/maps"))
         return false;
     for (const struct mapping *old = known.entries; old < known.entries + known.count; old++)
         if (!still_holds(old))

@@ -42,7 +42,7 @@ static _Noreturn void go_native(struct thread *thread) {
     if (thread->pass_call && thread->altered.active) {
         /* Only at the gate can the call be put right afterwards. */
         const uint8_t *gate = enter_gate(thread);
-        thread->parked_return = thread->registers.call_return;
+        thread->parked_return = gate_park(&thread->registers);
         thread_set_state(thread, THREAD_IN_CALL);
         lock_release(&runtime_lock);
         isa_leave_runtime(thread, gate);
@@ -50,7 +50,7 @@ static _Noreturn void go_native(struct thread *thread) {
     thread->pass_call = false;
     if (thread->parked_return) {
         /* A signal handler was taken over, and has still to return to the gate. */
-        thread->registers.call_return = thread->parked_return;
+        gate_unpark(&thread->registers, thread->parked_return);
         slab_of(thread)->attention = true;
     } else if (counting_over) {
         isa_unbind_thread();

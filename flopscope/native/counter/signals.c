@@ -302,7 +302,7 @@ void signals_sigreturn(struct thread *thread) {
     if (thread->parked_return && isa_is_switching(*frame_pc(frame))) {
         /* This handler began natively, on top of a call that was left at the gate. */
         struct progress progress;
-        thread->registers.call_return = thread->parked_return;
+        gate_unpark(&thread->registers, thread->parked_return);
         thread->parked_return = 0;
         isa_recover(thread, frame, &progress);
     }

@@ -9,8 +9,10 @@
 #define NOT_IN_A_CALL (-1)
 #define STACK_ALIGNMENT 16
 
-uint64_t isa_plan_injection(struct request_to_attach *request, struct user_regs_struct *r,
+uint64_t isa_plan_injection(struct request_to_attach *request, int tid, struct user_regs_struct *r,
                             uint64_t bootstrap) {
+    (void)tid;
+    request->blocked.known = false;
     struct context *context = &request->context;
     *context =
         (struct context){.general = {r->rax, r->rcx, r->rdx, r->rbx, r->rsp, r->rbp, r->rsi, r->rdi,

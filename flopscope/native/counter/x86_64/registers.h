@@ -42,6 +42,8 @@
 #define ISA_ELF_MACHINE EM_X86_64
 #define ISA_CALL_BYTES 2
 #define ISA_EXIT_STUB_BYTES 20
+/* How far a direct branch reaches. */
+#define ISA_MAX_CACHE_BYTES (2048 * MIB)
 #define ISA_INTERCEPTED_CALLS SYS_fork, SYS_vfork, SYS_arch_prctl
 
 /* In the order of their encodings. */
@@ -115,6 +117,16 @@ static inline void context_arguments(const struct context *context, uint64_t *ar
 /* The arguments of the call that has just returned at the gate. */
 static inline void gate_arguments(const struct registers *registers, uint64_t *arguments) {
     context_arguments(&registers->context, arguments);
+}
+
+/* A thread that is let go at the gate may be counted again before it returns through it. These keep
+ * what that return needs, and put it back. */
+static inline uint64_t gate_park(struct registers *registers) {
+    return registers->call_return;
+}
+
+static inline void gate_unpark(struct registers *registers, uint64_t parked_return) {
+    registers->call_return = parked_return;
 }
 
 static inline void context_set_call(struct context *context, long number,

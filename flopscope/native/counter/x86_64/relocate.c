@@ -123,6 +123,34 @@ static void emit_short_conditional(struct emitter *emitter, const struct instruc
     *distance = emitter->out->cursor - (distance + 1);
 }
 
+/* A lazily bound stub is `jmp *slot(%rip); push $index; jmp resolver`. The resolver changes the
+ * flags, so no caller keeps anything in them. */
+bool is_linkage_stub(const struct emitter *emitter, const struct instruction *jump) {
+    enum { PUSH_BYTES = 5 };
+    const uint8_t *next = jump->code + jump->length;
+    return flow_of(jump) == FLOW_INDIRECT_JUMP && jump->rip_relative && !jump->segment &&
+           pc_after(jump) + PUSH_BYTES < emitter->out->limit && next[0] == OP_PUSH_IMMEDIATE &&
+           next[PUSH_BYTES] == OP_JMP && operand_in_reach(emitter, jump) &&
+           user_readable((void *)decode_rip_target(jump), sizeof(uint64_t));
+}
+
+/* The slot changes once, if at all. Until it does, the stub is a direct jump. */
+void emit_linkage_stub(struct emitter *emitter, const struct instruction *jump) {
+    uint64_t slot = decode_rip_target(jump), target = *(const uint64_t *)slot;
+    mark_arrived(emitter, pc_of(jump));
+    for (unsigned half = 0; half < sizeof target; half += sizeof(uint32_t)) {
+        emit_byte(emitter, OP_GROUP1);
+        emit_byte(emitter, modrm(MOD_INDIRECT, GROUP1_CMP, RM_RIP));
+        emit_32(emitter,
+                slot + half - ((uint64_t)emitter->out->cursor + DISP32_BYTES + sizeof(uint32_t)));
+        emit_32(emitter, target >> 8 * half);
+        cache_add_exit(pc_of(jump), emit_branch(emitter, ESCAPED(OP_JCC + CONDITION_NOT_EQUAL)),
+                       true);
+    }
+    emitter->out->successor = target;
+    emit_exit(emitter, target);
+}
+
 static void emit_direct(struct emitter *emitter, const struct instruction *instruction) {
     emitter->out->successor = branch_target(instruction);
     emit_exit(emitter, branch_target(instruction));

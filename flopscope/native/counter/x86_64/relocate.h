@@ -12,6 +12,10 @@ void emit_ordinary(struct emitter *emitter, const struct instruction *instructio
 /* After a branch that may fall through, the emitter is outside any site. */
 void emit_relocated(struct emitter *emitter, const struct instruction *instruction);
 
+/* For the jump that begins an entry of a procedure linkage table. */
+bool is_linkage_stub(const struct emitter *emitter, const struct instruction *jump);
+void emit_linkage_stub(struct emitter *emitter, const struct instruction *jump);
+
 static inline unsigned full_reg(const struct instruction *instruction) {
     return instruction->reg + (instruction->rex & REX_R ? R8 : 0);
 }

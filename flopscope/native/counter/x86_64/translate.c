@@ -261,6 +261,8 @@ void isa_translate(struct translation *out) {
     uint8_t *differs = out->can_change ? emit_check(&emitter, out->source_end) : NULL;
     if (source.sequence) {
         emit_sequence(&emitter, &source);
+    } else if (!session->count_bytes && is_linkage_stub(&emitter, source.instructions)) {
+        emit_linkage_stub(&emitter, source.instructions);
     } else {
         emit_runs(&emitter, &source);
         if (flow_of(last) <= FLOW_TRANSACTION)
