@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, cast
 
 import click
 
@@ -19,6 +19,9 @@ from flopscope.measure.recorder import Recorder
 from flopscope.measure.redaction import kept_variables, storable
 from flopscope.output import Output
 from flopscope.profile import FORMAT, Job, Profile
+
+if TYPE_CHECKING:
+    from flopscope.backends.software import SoftwareBackend
 
 _SHORTEST_INTERVAL = 0.001
 
@@ -172,6 +175,8 @@ def _backends(
     yield_cpu = options.backend == "auto" and cpu.name == "software"
     gpu = backend_for(options.gpu, purpose=purpose, yield_cpu=yield_cpu)
     if gpu:
+        if yield_cpu and purpose == "launch":
+            cast("SoftwareBackend", cpu).yield_to_cuda()
         yield gpu
     yield ProcessTree()
     if purpose == "launch":

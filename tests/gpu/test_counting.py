@@ -1,6 +1,7 @@
 """`flopscope run` on mock cards. Each kernel's counters are given, and so are its FLOPs."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -187,6 +188,14 @@ def test_auto_lets_the_software_counter_go_and_the_flag_counts_both(cards):
     if automatic["cpu"]["backend"] == "software":
         assert automatic["cpu"]["quality"] == "partial"
         assert "--backend software" in notes(automatic)
+
+
+def test_auto_lets_go_as_soon_as_cublas_is_loaded(cards, tmp_path):
+    cublas = shutil.copy(cards.libraries / "libnvidia-ml.so.1", tmp_path / "libcublas.so.13")
+    step = f"shell:LD_PRELOAD={cublas} /bin/true"
+    cpu = cards.run(step)["cpu"]
+    assert (cpu["quality"] == "partial") == (cpu["backend"] == "software")
+    assert cards.run(step, options=("--gpu", "off"))["cpu"]["quality"] != "partial"
 
 
 def test_a_child_that_outlives_the_run_frees_the_counters(cards):
