@@ -1,0 +1,265 @@
+/* Switching between the program and the runtime.
+ *
+ * A signal can arrive at any instruction here that runs with signals unblocked. The labels divide
+ * that code into stretches, and isa_recover (recover.c) knows where the program's state is in each.
+ * Nothing in those stretches changes the flags or the stack pointer, or writes to the stack. */
+#include <asm/unistd.h>
+
+#include "registers.h"
+
+#define SET_MASK 2
+#define MASK_BYTES 8
+/* The registers that a system call takes, with its number, rounded up to keep the stack aligned. */
+#define CALL_REGISTER_BYTES 48
+
+    .arch_extension sve
+
+.macro label name
+    .globl \name
+    .hidden \name
+\name:
+.endm
+
+.macro pair operation, base, first, second
+    \operation x\first, x\second, [\base, #AT_GENERAL(\first)]
+.endm
+
+/* All but x16, x17 and x28, and x0 last. */
+.macro each_general operation, base
+    pair \operation, \base, 29, 30
+    pair \operation, \base, 26, 27
+    pair \operation, \base, 24, 25
+    pair \operation, \base, 22, 23
+    pair \operation, \base, 20, 21
+    pair \operation, \base, 18, 19
+    pair \operation, \base, 14, 15
+    pair \operation, \base, 12, 13
+    pair \operation, \base, 10, 11
+    pair \operation, \base, 8, 9
+    pair \operation, \base, 6, 7
+    pair \operation, \base, 4, 5
+    pair \operation, \base, 2, 3
+    pair \operation, \base, 0, 1
+.endm
+
+/* Leaves x0 at the predicates. */
+.macro each_vector operation
+    add x0, x28, #AT_VECTORS
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, \
+        24, 25, 26, 27, 28, 29, 30, 31
+    \operation z\n, [x0, #\n, mul vl]
+    .endr
+    addvl x0, x0, #16
+    addvl x0, x0, #16
+.endm
+
+.macro each_predicate operation
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    \operation p\n, [x0, #\n, mul vl]
+    .endr
+.endm
+
+/* Sets the mask at x1, and stores the old one at x2. */
+.macro set_signal_mask
+    mov x0, #SET_MASK
+    mov x3, #MASK_BYTES
+    mov x8, #__NR_rt_sigprocmask
+    svc #0
+.endm
+
+/* Leaves x16 at the slab. */
+.macro set_state state
+    add x16, x28, #THREAD_SLAB
+    mov w17, #\state
+    stlr w17, [x16]
+.endm
+
+    .bss
+label intercepted_calls
+    .zero 1 << 16
+
+    .text
+    .balign 8
+all_signals:
+    .quad -1
+
+/* A translated system call branches here, with x16 and x17 saved and the address after it in x16. */
+label isa_gate
+    str x16, [x28, #AT_CALL_RETURN]
+label isa_gate_filter
+    adrp x17, intercepted_calls
+    add x17, x17, :lo12:intercepted_calls
+    add x17, x17, w8, uxth
+    ldrb w17, [x17]
+    cbz w17, isa_gate_call
+    mov w16, #REASON_CALL
+    b isa_enter_runtime
+label isa_gate_call
+    stp x8, x0, [x28, #AT_CALL_NUMBER]
+    ldr x16, [x28, #AT_GENERAL(28)]
+    str x16, [x28, #AT_CALL_STOLEN]
+    set_state STATE_IN_CALL
+    pair ldp, x28, 16, 17
+label isa_gate_trap
+    svc #0
+label isa_gate_return
+    pair stp, x28, 16, 17
+label isa_gate_returned
+    ldr x16, [x28, #AT_CALL_STOLEN]
+    str x16, [x28, #AT_GENERAL(28)]
+    /* Whoever asks for attention sets it and then reads the state; here the order is reversed. */
+    set_state STATE_IN_CACHE
+    add x16, x16, #SLAB_ATTENTION
+    ldar w17, [x16]
+    cbnz w17, 1f
+    ldr x16, [x28, #AT_CALL_RETURN]
+    ldr x17, [x28, #AT_LOOKUP]
+    br x17
+1:  mov w16, #REASON_CALL_RETURNED
+
+/* x16 and x17 are saved, the program's other registers are live, and w16 is the reason. */
+label isa_enter_runtime
+    str w16, [x28, #AT_REASON]
+label isa_enter_reasoned
+    each_general stp, x28
+label isa_enter_saved
+    mov x0, sp
+    mrs x1, nzcv
+    stp x0, x1, [x28, #AT_STACK]
+    /* At the program's own system call, the vectors are dead. Its two reasons are neighbours. */
+    ldr w19, [x28, #AT_HAS_SVE]
+    add w16, w16, #(1 << 32) - REASON_CALL
+    lsr w16, w16, #1
+    cbnz w16, 1f
+    mov w19, #0
+1:  cbz w19, isa_enter_blocking
+    each_vector str
+    each_predicate str
+    rdffr p0.b
+label isa_enter_borrowed_predicate
+    str p0, [x0, #16, mul vl]
+    ldr p0, [x0]
+label isa_enter_blocking
+    adr x1, all_signals
+    add x2, x28, #AT_MASK
+    set_signal_mask
+    stp xzr, x19, [x28, #AT_FRAME]
+    mov sp, x28
+    mov x0, x28
+    bl runtime_enter
+
+/* Branches to x1 with x16 and x17 still saved. */
+label isa_resume
+    mov x28, x0
+    str x1, [x28, #AT_RESUME]
+    ldp x0, x1, [x28, #AT_STACK]
+    mov sp, x0
+    msr nzcv, x1
+    add x1, x28, #AT_MASK
+    mov x2, #0
+    set_signal_mask
+label isa_leave_unblocked
+    ldr x0, [x28, #AT_VECTORS_SAVED]
+    cbz x0, 1f
+    each_vector ldr
+    ldr p0, [x0, #16, mul vl]
+    wrffr p0.b
+    each_predicate ldr
+1:  each_general ldp, x28
+    ldr x17, [x28, #AT_RESUME]
+    br x17
+label isa_switching_end
+
+/* Goes to the context's pc with that in x0. `ret` needs no landing pad there. A native thread has no
+ * slots, so what must outlast the unblocking goes on the program's stack. */
+label isa_resume_spending_first
+    mov x1, x0
+    ldp x0, x2, [x1, #AT_STACK]
+    sub sp, x0, #CALL_REGISTER_BYTES
+    msr nzcv, x2
+    ldr x2, [x1, #AT_PC]
+    ldr x3, [x1, #AT_GENERAL(1)]
+    stp x2, x3, [sp]
+    pair ldp, x1, 2, 3
+    stp x2, x3, [sp, #16]
+    ldr x2, [x1, #AT_GENERAL(8)]
+    ldr x3, [x1, #AT_MASK]
+    stp x2, x3, [sp, #32]
+    pair ldp, x1, 16, 17
+    ldr x28, [x1, #AT_GENERAL(28)]
+    each_general ldp, x1
+    add x1, sp, #40
+    mov x2, #0
+    set_signal_mask
+    ldr x8, [sp, #32]
+    ldp x2, x3, [sp, #16]
+    ldp x0, x1, [sp], #CALL_REGISTER_BYTES
+    ret x0
+
+/* sp, x29 and x30 stay as the kernel set them until signals are blocked, so that a nested one can
+ * find this frame. */
+label isa_signal_entry
+    .cfi_startproc
+    adr x1, all_signals
+    add x2, sp, #FRAME_INFO_BYTES + FRAME_HANDLER_MASK
+    set_signal_mask
+label isa_signal_blocked
+    add x0, sp, #FRAME_INFO_BYTES
+    ldr x1, [x0, #FRAME_HANDLER_MASK]
+    stp x29, x30, [x0, #FRAME_HANDLER_LINK]
+    b signal_arrived
+    .cfi_endproc
+
+label isa_sigreturn
+    sub sp, x0, #FRAME_INFO_BYTES
+/* Unwinders know a signal frame by these exact instructions, and look for a function just before. */
+label isa_signal_restorer
+    mov x8, #__NR_rt_sigreturn
+    svc #0
+
+label isa_continue_counted
+    str x28, [x0, #AT_GENERAL(28)]
+    str x30, [x0, #AT_TARGET]
+    mov x28, x0
+    mov w16, #REASON_LOOKUP
+    b isa_enter_runtime
+
+/* The translator replaces this first instruction by a copy of x28. */
+label isa_counted_thread
+    mov x0, #0
+    ret
+
+/* A thread's runtime stack ends where the thread begins. */
+label isa_call_on_runtime_stack
+    mov sp, x0
+    blr x2
+
+label isa_syscall
+    .cfi_startproc
+    mov x8, x6
+    svc #0
+    ret
+    .cfi_endproc
+
+label isa_clone
+    mov x9, x1
+    ldr x8, [x0, #AT_GENERAL(8)]
+    pair ldp, x0, 4, 5
+    pair ldp, x0, 2, 3
+    pair ldp, x0, 0, 1
+    svc #0
+    cbz x0, 1f
+    ret
+1:  mov x0, x9
+    mov x1, sp
+    mov sp, x9
+    bl clone_child_start
+
+label isa_exit_thread
+    add x2, x0, #THREAD_SLAB
+    mov x0, x1
+    stlr wzr, [x2]
+    mov x8, #__NR_exit
+    svc #0
+
+    .section .note.GNU-stack, "", %progbits
