@@ -69,8 +69,10 @@ def _event_problems(table: Table, event: Event) -> Iterator[str]:
         yield "scales with the vector length, but the table has no vector_bits"
     for part_name in event.parts:
         part = table.events[part_name]
-        if event.weight is not None and part.weight not in (None, event.weight):
-            yield f"weighs {formula.number(event.weight)}, unlike its part {part_name}"
+        if event.weight is not None and part.weight is not None:
+            least, most = event.weight_range or (event.weight, event.weight)
+            if not least <= part.weight <= most:
+                yield f"weighs {formula.number(event.weight)}, unlike its part {part_name}"
         for split in ("precision", "operation", "width"):
             if getattr(event, split) not in ("unknown", getattr(part, split)):
                 yield f"has a {split} that its part {part_name} does not have"
