@@ -9,8 +9,8 @@ X86_CONTROL_BITS = 0x530000
 X86_UMASK_SHIFT = 8
 
 # perf's modifiers (:u, :uk) and libpfm's (:u=1:k=0), but none that changes what is counted.
-_MODIFIERS = re.compile(r"(:[ukhHGIpPSDWe]+|:[ukh]=[01]|:(?:[ceit]|mg|mh|pinned)=0)+$")
-_KERNEL_ONLY = re.compile(r"[:/][hHGIpPSDWe]*k[hHGIpPSDWe]*$|:u=0")
+_MODIFIERS = re.compile(r"(:[ukUKhHGIpPSDWe]+|:[ukh]=[01]|:(?:[ceit]|mg|mh|pinned)=0)+$")
+_KERNEL_ONLY = re.compile(r"[:/][hHGIpPSDWe]*[kK][hHGIpPSDWe]*$|:u=0")
 _WITH_PMU = re.compile(r"(\w+)/([^/]+)/[a-zA-Z]*")
 _RAW_CODE = re.compile(r"(?:r|r?0x)([0-9a-f]+)", re.IGNORECASE)
 _FIELDS = re.compile(r"(event|umask|config)=(0x[0-9a-f]+|[1-9][0-9]{0,19}|0)", re.IGNORECASE)

@@ -8,6 +8,7 @@ from flopscope import profile_file
 from flopscope.commands import say
 from flopscope.commands.printing import Printer
 from flopscope.importers import import_file
+from flopscope.measure.redaction import storable
 from flopscope.reports import terminal
 from flopscope.summary import summarise
 
@@ -48,7 +49,7 @@ def command(
       flopscope compare dane.json laptop.json
     """
     printer = Printer(output, [file])
-    profile = import_file(file, table=table, seconds=seconds, label=label)
+    profile = import_file(file, table=table, seconds=seconds, label=label and storable(label))
     printer.write(profile_file.encode(profile).decode())
     click.echo(terminal.render(summarise([profile])), err=True)
     say(f"saved {output}")

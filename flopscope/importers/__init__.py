@@ -51,6 +51,12 @@ def import_file(
 
     profile = reading.profile
     profile.label = label
+    totals = [profile.counts, *(gpu.counts for gpu in profile.gpus)]
+    if not any(any(counts.events.values()) for counts in totals):
+        profile.notes.append(
+            "Every count is 0. If the program does floating-point work, these events missed it, "
+            "as they may in a virtual machine or on a chip that lacks them."
+        )
     _settle_time(reading, seconds)
     if reading.tool == "PAPI" and (rank := _RANK_FILE.fullmatch(os.path.basename(path))):
         profile.job = Job(rank=int(rank[1]))
@@ -69,6 +75,8 @@ def _read(file: TextIO, is_event: IsEvent) -> Reading:
     for line in lines:
         if lines.number == 1:
             _refuse_foreign(line)
+        if top and typed.interrupts(top, line) and not typed.recognises(line, is_event):
+            top = []
         if top or typed.may_begin(line):
             top = [*top, line] if len(top) < _LONGEST_TOP else []
         if not line.strip():

@@ -1,11 +1,13 @@
 """Choosing the tables for a reading, and renaming its events to theirs."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Protocol
 
 from flopscope import formula, tables
+from flopscope.counts import scaled_count
 from flopscope.errors import InputError
-from flopscope.importers import cpu_models, text
+from flopscope.importers import cpu_models, text, typed
 from flopscope.importers.catalogue import Catalogue, find
 from flopscope.importers.reading import Reading, listed
 from flopscope.profile import Counts, Gpu, Source
@@ -82,22 +84,30 @@ def _cpu_table(reading: Reading, catalogue: Catalogue) -> Table:
     raise _ask_for_table(why, reading.profile.counts, catalogue)
 
 
+def _told_gpu_table(reading: Reading, gpu: Gpu) -> Table | None:
+    if capability := reading.compute_capabilities.get(gpu.index):
+        with contextlib.suppress(InputError):
+            return tables.load(f"sm_{capability.replace('.', '')}", kind="gpu")
+    return None
+
+
 def _gpu_table(reading: Reading, gpu: Gpu, catalogue: Catalogue) -> Table:
-    capability = reading.compute_capabilities.get(gpu.index)
-    if capability is None:
-        raise _ask_for_table(
-            f"{reading.tool} does not say which GPU counted", gpu.counts, catalogue
-        )
-    try:
-        return tables.load(f"sm_{capability.replace('.', '')}", kind="gpu")
-    except InputError:
+    if table := _told_gpu_table(reading, gpu):
+        return table
+    why = f"{reading.tool} does not say which GPU counted"
+    if capability := reading.compute_capabilities.get(gpu.index):
         why = f"no table is known for compute capability {capability}"
-        raise _ask_for_table(why, gpu.counts, catalogue) from None
+    raise _ask_for_table(why, gpu.counts, catalogue)
 
 
 def _bind_cpu(reading: Reading, table: Table, catalogue: Catalogue) -> None:
     profile = reading.profile
     names = _names(table, profile.counts, catalogue)
+    if reading.tool == typed.TOOL:
+        _refuse_two_counts(table, profile.counts)
+    if table.hybrid_pmus:
+        for counts, unscaled in reading.unscaled:
+            counts.events, counts.prescaled = unscaled, False
     strangers = [
         name
         for name, value in profile.counts.events.items()
@@ -121,7 +131,7 @@ def _bind_cpu(reading: Reading, table: Table, catalogue: Catalogue) -> None:
     holders: list[_HasCounts] = [profile, *profile.regions, *profile.timeline]
     holders += [*profile.processes, *threads]
     for holder in holders:
-        holder.counts = _renamed(holder.counts, names)
+        holder.counts = _renamed(holder.counts, table, names)
 
 
 def _bind_gpu(reading: Reading, gpu: Gpu, table: Table, catalogue: Catalogue) -> None:
@@ -129,11 +139,15 @@ def _bind_gpu(reading: Reading, gpu: Gpu, table: Table, catalogue: Catalogue) ->
     idle: list[str] = []
     if gpu.index in reading.without_matrix_work and (best := formula.choose(table, names.values())):
         idle = [name for name in best.missing if table.events[name].width == "matrix"]
+    if (told := _told_gpu_table(reading, gpu)) and told.name != table.name:
+        reading.profile.notes.append(
+            f"The file's GPU is a {told.name}, but --table chose {table.name}."
+        )
     gpu.name = table.title or table.name
     gpu.source = Source(backend=reading.tool, table=table, quality=reading.quality)
     holders: list[_HasCounts] = [gpu, *gpu.kernels]
     for holder in holders:
-        holder.counts = _renamed(holder.counts, names, zeros=idle)
+        holder.counts = _renamed(holder.counts, table, names, zeros=idle)
 
 
 def _names(table: Table, counts: Counts, catalogue: Catalogue) -> dict[str, str]:
@@ -147,11 +161,33 @@ def _names(table: Table, counts: Counts, catalogue: Catalogue) -> dict[str, str]
     return {name: key for key, name in sources.items()}
 
 
-def _renamed(counts: Counts, names: dict[str, str], zeros: Iterable[str] = ()) -> Counts:
+def _refuse_two_counts(table: Table, counts: Counts) -> None:
+    first_names: dict[str, str] = {}
+    for name, count in counts.events.items():
+        first = first_names.setdefault(find(table, name) or name, name)
+        if counts.events[first] != count:
+            raise InputError(f"{first} and {name} are one event, with two counts; keep one")
+
+
+def _renamed(
+    counts: Counts, table: Table, names: dict[str, str], zeros: Iterable[str] = ()
+) -> Counts:
     events = {key: counts.events[name] for name, key in names.items() if name in counts.events}
     coverage = {key: counts.coverage[old] for old, key in names.items() if old in counts.coverage}
-    return Counts(
+    renamed = Counts(
         events=dict.fromkeys(zeros, 0) | events,
         coverage=coverage,
         prescaled=counts.prescaled and bool(coverage),
     )
+    renamed.bytes_loaded = _bytes(renamed, table, "bytes_loaded")
+    renamed.bytes_stored = _bytes(renamed, table, "bytes_stored")
+    return renamed
+
+
+def _bytes(counts: Counts, table: Table, measures: str) -> int | None:
+    moved = [
+        scaled_count(counts, name) * formula.exact(event.weight)
+        for name in counts.events
+        if (event := table.events.get(name)) and event.measures == measures and event.weight
+    ]
+    return round(sum(moved)) if moved else None

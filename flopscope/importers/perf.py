@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from flopscope.errors import InputError
 from flopscope.importers import perf_lines, text
-from flopscope.importers.perf_run import Run, is_on_e_cores
+from flopscope.importers.perf_run import Run, Sums, is_on_e_cores
 from flopscope.importers.reading import IsEvent, Reading, listed
 from flopscope.profile import Counts, Process, Profile, Sample, Thread
 
@@ -36,6 +36,8 @@ def read(lines: text.Lines, is_event: IsEvent) -> Reading:
     runs = [run for run in _runs(lines, is_event, profile.notes) if run.tallies]
     if not runs:
         raise lines.cut_off("before its first count")
+    profile.counts = Counts(prescaled=True)
+    reading.unscaled.append((profile.counts, {}))
     for run in runs:
         run.finish()
         _add_run(reading, run, is_event)
@@ -148,7 +150,9 @@ def _add_run(reading: Reading, run: Run, is_event: IsEvent) -> None:
             profile.unseen.append(
                 f"{event} was not counted in {tally.starved_rows:,} of its {rows:,} rows."
             )
-    if len(counted) > 1 and run.repeated.issuperset(counted):
+    # A lone event may be in two metric groups, but then their other events have fewer rows.
+    even = len({tally.rows for tally in run.tallies.values()}) == 1
+    if counted and run.repeated.issuperset(counted) and (len(counted) > 1 or even):
         raise InputError(
             "every event is listed twice, so the file holds several runs or ranks; "
             "save each in a file of its own"
@@ -156,26 +160,24 @@ def _add_run(reading: Reading, run: Run, is_event: IsEvent) -> None:
     if repeated := sorted(run.repeated.intersection(counted)):
         profile.notes.append(f"Listed more than once, and counted once: {listed(repeated)}.")
 
-    def counts(values: dict[str, int]) -> Counts:
-        return Counts(
-            events={event: values.get(event, 0) for event in counted},
-            coverage={e: tally.coverage for e, tally in counted.items() if tally.coverage < 1},
-            prescaled=True,
-        )
+    def counts(sums: Sums) -> Counts:
+        events = {event: sums.totals.get(event, 0) for event in counted}
+        coverage = {e: tally.coverage for e, tally in counted.items() if tally.coverage < 1}
+        made = Counts(events=events, coverage=coverage, prescaled=True)
+        unscaled = {e: total - round(sums.added.get(e, 0)) for e, total in events.items()}
+        reading.unscaled.append((made, unscaled))
+        return made
 
-    total = counts({event: tally.total for event, tally in counted.items()})
-    profile.counts = Counts(
-        events=profile.counts.events | total.events,
-        coverage=profile.counts.coverage | total.coverage,
-        prescaled=True,
-    )
-    profile.timeline = [
-        Sample(seconds=sample.seconds, counts=counts(sample.counts.events))
-        for sample in run.timeline
-    ]
+    total = counts(run.sums())
+    # The profile's own total gathers those of every run.
+    whole, unscaled = reading.unscaled[0]
+    whole.events |= total.events
+    whole.coverage |= total.coverage
+    unscaled |= reading.unscaled[-1][1]
+    profile.timeline = [Sample(seconds=at, counts=counts(sums)) for at, sums in run.timeline]
     threads = [
-        Thread(tid=int(place.rpartition("-")[2][:18]), counts=counts(values))
-        for place, values in run.by_thread.items()
+        Thread(tid=int(place.rpartition("-")[2][:18]), counts=counts(sums))
+        for place, sums in run.by_thread.items()
     ]
     if threads:
         profile.processes = [Process(pid=None, counts=total, threads=threads)]

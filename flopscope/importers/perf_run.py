@@ -1,12 +1,11 @@
 """Adding up the rows of one run of `perf stat`, in memory that does not grow with the file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from flopscope.importers import text
 from flopscope.importers.perf_lines import Row
 from flopscope.importers.reading import IsEvent
-from flopscope.profile import Counts, Sample
 
 _TIMELINE_LIMIT = 2000
 # Two readings of one event in one run agree this well, if neither was multiplexed.
@@ -33,6 +32,9 @@ class Tally:
 
     wanted: bool
     total: int = 0
+    # What perf's scaling added to `total`.
+    added: float = 0.0
+    rows: int = 0
     counted_rows: int = 0
     # Rows in which the program ran but the event never got a counter.
     starved_rows: int = 0
@@ -43,6 +45,14 @@ class Tally:
         return min(1.0, self.percent_sum / 100 / (self.counted_rows + self.starved_rows))
 
 
+@dataclass(slots=True)
+class Sums:
+    """By event: the counts as perf printed them, and what its scaling added to them."""
+
+    totals: dict[str, int] = field(default_factory=dict)
+    added: dict[str, float] = field(default_factory=dict)
+
+
 class Run:
     def __init__(self, lines: text.Lines, is_event: IsEvent) -> None:
         self.first_line = lines.number
@@ -50,12 +60,12 @@ class Run:
         self.elapsed: float | None = None
         # By the name in the file.
         self.tallies: dict[str, Tally] = {}
-        self.by_thread: dict[str, dict[str, int]] = {}
+        self.by_thread: dict[str, Sums] = {}
         self.cgroups: set[str] = set()
         self.repeated: set[str] = set()
         self.first_stamps: list[float] = []
         self.last_stamp: float | None = None
-        self.timeline: list[Sample] = []
+        self.timeline: list[tuple[float, Sums]] = []
         self._lines = lines
         self._is_event = is_event
         self._stamp_text: str | None = None
@@ -71,6 +81,7 @@ class Run:
                 return  # --summary repeats what the intervals said.
             self._begin_interval(stamp)
         tally = self.tallies.get(event) or self._new_tally(event)
+        tally.rows += 1
         if not tally.wanted:
             return
         percent = _percent(percent_text)
@@ -89,14 +100,17 @@ class Run:
             # A program that slept is also "not counted", but at 100%.
             tally.starved_rows += percent < 100
             return
+        added = value * (1 - percent / 100) if 0 < percent < 100 else 0.0
         tally.total += value
+        tally.added += added
         tally.counted_rows += 1
         tally.percent_sum += percent
         if cgroup:
             self.cgroups.add(cgroup)
         if place and "-" in place and place.rpartition("-")[2].isdecimal():
-            thread = self.by_thread.setdefault(place, {})
-            thread[event] = thread.get(event, 0) + value
+            thread = self.by_thread.setdefault(place, Sums())
+            thread.totals[event] = thread.totals.get(event, 0) + value
+            thread.added[event] = thread.added.get(event, 0) + added
 
     def finish(self) -> None:
         # Threads come and go, but events and CPUs are the same in every interval.
@@ -110,6 +124,14 @@ class Run:
         """From the duration_time event, which each thread or cgroup may repeat."""
         values = (value or 0 for key, (value, _) in self._rows.items() if _is_duration(key[0]))
         return max(values, default=0) / 1e9 or None
+
+    def sums(self) -> Sums:
+        """Of the rows so far."""
+        wanted = {event: tally for event, tally in self.tallies.items() if tally.wanted}
+        return Sums(
+            {event: tally.total for event, tally in wanted.items()},
+            {event: tally.added for event, tally in wanted.items()},
+        )
 
     def _new_tally(self, event: str) -> Tally:
         wanted = _is_duration(event) or is_on_e_cores(event) or self._is_event(event)
@@ -152,5 +174,4 @@ class Run:
         self._previous_rows, self._rows = self._rows, {}
 
     def _sample(self, seconds: float) -> None:
-        totals = {event: tally.total for event, tally in self.tallies.items() if tally.wanted}
-        self.timeline.append(Sample(seconds=seconds, counts=Counts(events=totals)))
+        self.timeline.append((seconds, self.sums()))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from flopscope.profile import FORMAT, Profile
+from flopscope.profile import FORMAT, Counts, Profile
 from flopscope.table_schema import Quality
 
 # Whether any table has an event of this name.
@@ -25,6 +25,8 @@ class Reading:
     # GPUs whose counters show that their matrix units did nothing.
     without_matrix_work: set[int] = field(default_factory=set)
     ran_on_e_cores: bool = False
+    # Beside each of the profile's Counts that the tool scaled up, what the counters really read.
+    unscaled: list[tuple[Counts, dict[str, int]]] = field(default_factory=list)
     quality: Quality = "measured"
     # What the file's time is the time of, where it is not the whole run's.
     time_note: str | None = None

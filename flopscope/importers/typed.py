@@ -29,7 +29,16 @@ def recognises(line: str, is_event: IsEvent) -> bool:
 def may_begin(line: str) -> bool:
     """A header or a setting. A program may print the same, so it takes an event to be sure."""
     labels = text.labels(line)
-    return bool(_columns(labels)) or (len(labels) > 1 and labels[0] in _SETTINGS)
+    return bool(_columns(labels)) or (len(labels) > 1 and labels[0] in _SETTINGS | _EVENT_COLUMNS)
+
+
+def interrupts(top: list[str], line: str) -> bool:
+    """Whether `line` shows that the settings in `top` were the program's output after all."""
+    if not line.strip(f'"#\n {text.SEPARATORS}') or line.lstrip('" ').startswith("#"):
+        return False
+    first, separator, _ = line.partition(_separator(line))
+    is_row = separator and text.number(first.strip('"')) is None
+    return not is_row and not any(_columns(text.labels(above)) for above in top)
 
 
 def _separator(line: str) -> str:
@@ -78,15 +87,23 @@ def read(lines: text.Lines, is_event: IsEvent) -> Reading:
 
 def _pairs(lines: text.Lines, separator: str) -> Iterator[tuple[str, str]]:
     name_at, value_at, width = 0, 1, 2
+    has_header = False
     for row in text.csv_rows(lines, separator):
         cells = [cell.strip() for cell in row]
         labels = [text.label(cell) for cell in cells]
         if cells[0].startswith("#") or not any(cells):
             continue
         if columns := _columns(labels):
-            name_at, value_at = columns
+            (name_at, value_at), has_header = columns, True
             width = max(index for index, label in enumerate(labels) if label) + 1
             continue
+        if not has_header and labels[0] in _EVENT_COLUMNS:
+            if sum(map(bool, labels)) > 2:
+                raise lines.error("any of these columns could be the count; name one `count`")
+            continue
+        if not has_header and len(cells) > 1 and text.number(cells[0]) is not None:
+            # The count comes first, as in perf's own rows.
+            cells[:2] = cells[1], cells[0]
         if len(cells) <= max(name_at, value_at):
             if re.search(r"\d$", cells[-1]) and re.search(r"[\s,;:=]", cells[-1]):
                 raise lines.error(f"write this line as event{separator}count, like the others")
@@ -95,10 +112,11 @@ def _pairs(lines: text.Lines, separator: str) -> Iterator[tuple[str, str]]:
         if surplus := [cell for cell in cells[width:] if cell[:1].isdigit()]:
             # 25,000,000 without quotes.
             value = ",".join([value, *surplus])
-            if value_at != width - 1 or not re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", value):
+            is_last = separator == "," and value_at == width - 1
+            if not is_last or not re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", value):
                 raise lines.error(
                     f"there are more numbers than columns in {text.excerpt(separator.join(row))}; "
-                    "write numbers without commas"
+                    "give one count for each event, without commas"
                 )
         if cells[name_at]:
             yield cells[name_at], value

@@ -59,6 +59,20 @@ def test_the_compute_capability_chooses_the_table(imported, capability, table):
     assert imported(text).profile.gpus[0].source.table.name == table
 
 
+def test_a_table_for_another_gpu_than_the_files_is_noted(imported):
+    text = ncu_file([("k", 0, ncu_metrics(COUNTS))], capability="9.0")
+    assert "GPU is a gh100, but --table chose gv100" in imported(text, "lassen").notes
+    assert "--table chose" not in imported(text, "gh100").notes
+
+
+def test_dram_traffic_is_kept_for_the_roofline(imported):
+    traffic = {"dram__bytes_read.sum": ("Kbyte", 3), "dram__bytes_write.sum": ("byte", 500)}
+    result = imported(ncu_file([("k", 0, ncu_metrics(COUNTS) | traffic)] * 2))
+    counts = result.profile.gpus[0].counts
+    assert (counts.bytes_loaded, counts.bytes_stored) == (6000, 1000)
+    assert result.total.native_count == 2 * sum(COUNTS.values())
+
+
 def test_an_unknown_compute_capability_asks_for_a_table(imported, refusal):
     text = ncu_file([("k", 0, ncu_metrics(COUNTS))], capability="99.0")
     assert "99.0; name the chip or machine with --table" in refusal(text)

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from importers.tool_outputs import (
@@ -29,11 +30,13 @@ def imported_as(path, text, *options):
 
 def test_from_a_pipe_to_a_report(tmp_path):
     profile = tmp_path / "dane.json"
-    done = flopscope("import", "-", "-o", profile, "--table", "ruby", "--seconds", 4, input=TEXT)
+    options = ("--table", "ruby", "--seconds", 4, "--label", os.fsdecode(b"caf\xe9"))
+    done = flopscope("import", "-", "-o", profile, *options, input=TEXT)
     assert done.returncode == 0, done.stderr
     assert "MFLOPS" in done.stderr
     summary = summary_of(profile)
     assert summary["total"]["mflops"] == flops_of(INTEL, COUNTS) / 4e6
+    assert summary["label"] == "caf\\xe9"
     assert (summary["command"], summary["machine"]["table"]) == (["./solve", "100"], "cascadelake")
 
 

@@ -183,6 +183,28 @@ def test_time_on_e_cores_is_not_scaled_into_work(imported, form):
     assert "E-cores" in imported(text, "skylake").notes
 
 
+def test_each_interval_is_unscaled_by_its_own_time_on_p_cores(imported):
+    event = f"cpu_core/{SCALAR}/"
+    text = perf_row(",", event, 1000, stamp=1) + perf_row(",", event, 100_000, stamp=2, percent=1)
+    result = imported(text, "alderlake")
+    assert result.total.flops == 1000 + 1000
+    assert [result.flops(sample) for sample in result.profile.timeline] == [1000, 2000]
+
+
+def test_each_thread_is_unscaled_by_its_own_time_on_p_cores(imported):
+    event = f"cpu_core/{SCALAR}/"
+    text = perf_row(",", event, 1000, place="a-1")
+    text += perf_row(",", event, 3000, place="b-2", percent=10)
+    result = imported(text, "alderlake")
+    assert [result.flops(thread) for thread in result.profile.processes[0].threads] == [1000, 300]
+    assert result.total.flops == 1300
+
+
+def test_modifiers_in_capitals(imported):
+    text = perf_row(",", f"{SCALAR}:k", 5) + perf_row(",", f"{SCALAR}:u", 1000)
+    assert imported(text.upper(), "cascadelake").total.flops == 1000
+
+
 def test_work_that_the_named_table_cannot_weigh_is_not_dropped_in_silence(imported):
     result = imported(perf_run("plain", COUNTS), "broadwell")
     assert result.total.quality == "partial"
@@ -204,6 +226,18 @@ def test_ranks_that_share_a_file_are_refused(refusal):
     text = perf_run(",", COUNTS) + perf_run(",", ZEROS)
     assert "line 10" in refusal(text, "cascadelake")
     assert "time goes back" in refusal(2 * perf_intervals(",", [COUNTS] * 2), "cascadelake")
+
+
+@pytest.mark.parametrize("percent", [100, 50])
+def test_ranks_that_count_one_event_are_refused_too(imported, refusal, percent):
+    flops = perf_row(",", "fp_ret_sse_avx_ops.all", 1000, percent=percent)
+    cycles = perf_row(",", "cycles", 5000, percent=percent)
+    for rank in (flops, flops + cycles):
+        assert "several runs or ranks" in refusal(2 * rank, "zen3")
+    groups = [flops, cycles, flops]
+    assert imported("".join(groups), "zen3").total.flops == 1000
+    text = "".join(f"{stamp}.0,{row}" for stamp in (1, 2) for row in groups)
+    assert imported(text, "zen3").total.flops == 2000
 
 
 def test_a_count_that_the_program_wrote_into_is_refused(refusal):

@@ -64,3 +64,46 @@ def test_refusals_name_the_line(refusal, row, cause):
     message = refusal(f"event,count\n{SCALAR},5\n{row}\n", "cascadelake")
     assert "line 3: " in message
     assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("PAPI_FP_OPS;100;200", "more numbers than columns"),
+        ("PAPI_FP_OPS\t100\t200", "more numbers than columns"),
+        ("event,run 1,run 2\nPAPI_FP_OPS,100,200", "line 1: any of these columns"),
+        ("r0f03,100\nfp_ret_sse_avx_ops.all,200", "one event, with two counts"),
+    ],
+)
+def test_two_counts_are_neither_joined_nor_chosen_between(refusal, rows, cause):
+    assert cause in refusal(rows, "zen3")
+
+
+@pytest.mark.parametrize("header", ["", "event,reading\n"])
+def test_a_list_without_a_known_header(imported, header):
+    result = imported(f"{header}PAPI_FP_OPS,1000\n", "zen3")
+    assert result.total.flops == 1000
+    assert "No table has" not in result.notes
+
+
+def test_the_count_may_come_first(imported):
+    total = imported("seconds,2\n1000,PAPI_DP_OPS\n200,PAPI_SP_OPS\n", "dane").total
+    assert (total.flops, total.seconds) == (1200, 2)
+
+
+@pytest.mark.parametrize("output", ["time,0.5\nconverged\n", "time,steps\n0.1,5\n0.2,7\n"])
+def test_a_programs_own_time_is_not_the_lists(imported, output):
+    total = imported(f"{output}event,count\nPAPI_FP_OPS,1000\n", "zen3").total
+    assert (total.flops, total.seconds) == (1000, None)
+
+
+def test_a_reading_of_nothing_but_zeros_says_so(imported):
+    assert "Every count is 0" in imported("PAPI_DP_OPS,0\nPAPI_SP_OPS,0\n", "dane").notes
+    assert "Every count is 0" not in imported("PAPI_DP_OPS,0\nPAPI_SP_OPS,1\n", "dane").notes
+
+
+def test_scalar_half_precision_as_likwid_counts_it(imported):
+    rows = "PAPI_DP_OPS,0\nPAPI_SP_OPS,0\nFP_ARITH_INST_RETIRED2_SCALAR,100\n"
+    result = imported(rows, "sapphirerapids")
+    assert (result.total.by_precision, result.total.quality) == ({"fp16": 100}, "estimated")
+    assert "100 to 200 FLOPs" in result.notes
