@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from flopscope.table_schema import Operation, Precision, Width
 
 _SPLITS = {"by_precision": Precision, "by_operation": Operation, "by_width": Width}
+_WORK_UNSEEN = ("partial", "unavailable")
 
 
 class Column(NamedTuple):
@@ -53,8 +54,8 @@ def _plain(annotation: Any) -> Any:
 
 
 def _part(key: str, splits: list[Any], rows: Sequence[Any]) -> list[int | None]:
-    """A key that a split lacks is 0, unless some work is of unknown kind and may belong to it."""
+    """A key that a split lacks is 0, unless work that is unseen or of unknown kind may be its."""
     return [
-        split.get(key, None if row.flops is None or "unknown" in split else 0)
+        split.get(key, None if row.quality in _WORK_UNSEEN or "unknown" in split else 0)
         for split, row in zip(splits, rows, strict=True)
     ]

@@ -161,3 +161,11 @@ print([name for name in sys.modules if name.startswith("flopscope.backends")])
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "[]\n[]\n", done.stderr
+
+
+def test_a_kind_of_work_that_a_partial_reading_lacks_is_unknown_not_zero():
+    whole = made.software(add=1000)
+    assert whole.to_pandas("total")["by_precision.fp32"][0] == 0
+    total = made.software(add=1000, unseen=["A GPU also worked."]).to_pandas("total").iloc[0]
+    assert total["by_precision.fp64"] == 1000
+    assert total["by_precision.fp32"] is pandas.NA
