@@ -17,6 +17,8 @@ _DOUBTS = {
     "partial": "some of its work was not seen, so its count and rates may be too low",
     "unavailable": "only its time can be compared",
 }
+# Tools whose files give each kernel's duration, and no wall time.
+_KERNEL_TIMERS = ("ncu", "rocprof")
 
 
 def warnings(sides: Sequence[Side]) -> list[str]:
@@ -141,6 +143,12 @@ def _about_timing(sides: Sequence[Side]) -> Iterator[str]:
     ]
     if in_regions:
         yield f"The times of the regions of {listed(in_regions)} include counting."
+    kernels_only = [side.run.label for side in sides if side.run.backend in _KERNEL_TIMERS]
+    if 0 < len(kernels_only) < len(sides):
+        yield (
+            f"The time of {listed(kernels_only)} is that of GPU kernels alone, without copies or "
+            "the CPU's part, unless `flopscope import --seconds` gave the whole run's."
+        )
 
 
 def _about_events(sides: Sequence[Side]) -> Iterator[str]:

@@ -23,7 +23,7 @@ def finding(base: Side, side: Side) -> Finding:
         reasons=[
             *_native_reasons(base, side),
             *_rate_reasons(a, b),
-            *_instruction_reasons(a, b),
+            *_instruction_reasons(base, side),
             *_machine_reasons(base, side),
             *_region_reasons(base, side),
         ],
@@ -95,12 +95,12 @@ def _rate_reasons(a: Run, b: Run) -> Iterator[str]:
         yield f"{b.label} uses {factor(b.joules / a.joules)} times the GPU energy."
 
 
-def _instruction_reasons(a: Run, b: Run) -> Iterator[str]:
-    for kind, share_a, share_b in (
-        ("Vectorised", a.share_vectorised, b.share_vectorised),
-        ("Fused", a.share_fused, b.share_fused),
-    ):
-        yield from _share_reason(f"{kind} work", a, share_a, b, share_b)
+def _instruction_reasons(base: Side, side: Side) -> Iterator[str]:
+    a, b = base.run, side.run
+    # A GPU's threads count as scalar, which says nothing beside a CPU's vectors.
+    if abs((_gpu_share(base) or 0) - (_gpu_share(side) or 0)) < _NOTABLE:
+        yield from _share_reason("Vectorised work", a, a.share_vectorised, b, b.share_vectorised)
+    yield from _share_reason("Fused work", a, a.share_fused, b, b.share_fused)
     width_a, width_b = main_kind(a.by_width), main_kind(b.by_width)
     if width_a and width_b and width_a != width_b and "scalar" not in (width_a, width_b):
         yield f"Most work is {_units(width_a)} in {a.label}, and {_units(width_b)} in {b.label}."

@@ -27,6 +27,9 @@ class Compared(Figures, kw_only=True):
 
 class Run(Compared, kw_only=True):
     machine: MachineRow
+    # The models of GPU, each with its number where there are several.
+    gpu: str | None
+    # The CPU's, or the GPUs' where only they were counted.
     backend: str | None
     ranks: int | None
     share_of_peak: float | None

@@ -1,7 +1,7 @@
 """The repeats of one label, reduced to medians and set against the baseline."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -31,7 +31,8 @@ def side_of(label: str, repeats: list[Summary], baseline: Side | None) -> Side:
     run = Run(
         **_compared(label, totals, total, baseline.run if baseline else total),
         machine=typical.machine,
-        backend=typical.cpu.backend,
+        gpu=_gpu_models(typical),
+        backend=typical.cpu.backend or next((gpu.backend for gpu in typical.gpus), None),
         ranks=typical.job.size if typical.job else None,
         share_of_peak=ratio(total.mflops, peak.mflops if peak else None),
         peak_basis=peak.basis if peak else None,
@@ -55,6 +56,13 @@ def why_unfinished(summary: Summary) -> str | None:
 
 def ratio(part: float | None, whole: float | None) -> float | None:
     return part / whole if part is not None and whole else None
+
+
+def _gpu_models(summary: Summary) -> str | None:
+    """Ranks that share a card each have a row for it."""
+    cards = {(gpu.host, gpu.index): gpu.name for gpu in summary.gpus}
+    models = Counter(cards.values())
+    return ", ".join(name if n == 1 else f"{n:,} x {name}" for name, n in models.items()) or None
 
 
 def _regions(

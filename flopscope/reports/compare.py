@@ -14,6 +14,7 @@ _TERMINAL_REGIONS = 30
 # The terminal's columns for the rows' names, and for one run.
 _NAME_COLUMNS = 21
 _RUN_COLUMNS = 19
+_TEXT_ROWS = ("CPU", "GPU", "Table", "Backend")
 
 
 def times(ratio: float | None) -> str:
@@ -32,6 +33,7 @@ def _time_range(run: Compared) -> str:
 
 _ROWS: dict[str, Callable[[Run], str]] = {
     "CPU": lambda run: run.machine.cpu or text.UNKNOWN,
+    "GPU": lambda run: run.gpu or text.UNKNOWN,
     "Table": lambda run: run.machine.table or text.UNKNOWN,
     "Backend": lambda run: run.backend or text.UNKNOWN,
     "Ranks": lambda run: text.count(run.ranks),
@@ -123,7 +125,7 @@ def _runs_table(page: Page, runs: Sequence[Run], rows: dict[str, list[str]], sty
     page.table(
         ["<", *(f" {fitted(run.label)}" for run in runs)],
         [
-            [name, *(map(fitted, cells) if name in ("CPU", "Table", "Backend") else cells)]
+            [name, *(map(fitted, cells) if name in _TEXT_ROWS else cells)]
             for name, cells in rows.items()
         ],
     )

@@ -13,6 +13,7 @@ from support import flopscope as run_flopscope
 import flopscope
 from flopscope.comparison import side_by_side
 from flopscope.comparison.fairness import regressions
+from flopscope.profile import FORMAT, Profile
 from flopscope.reports import compare
 from flopscope.reports.terminal_layout import Style
 
@@ -346,3 +347,28 @@ def test_the_python_function_explains_a_slip():
         flopscope.compare("a.json")
     with pytest.raises(flopscope.FlopscopeError, match="nothing to compare"):
         flopscope.compare([])
+
+
+def imported_gpus(tool, *indices):
+    gpus = [replace(made.gpu(1000), index=index) for index in indices]
+    for gpu in gpus:
+        gpu.source.backend = tool
+    return Profile(format=FORMAT, seconds=1, gpus=gpus)
+
+
+def test_gpus_are_named():
+    comparison = a_and_b(made.software(fma=250), imported_gpus("ncu", 0, 1))
+    assert [(run.gpu, run.backend) for run in comparison.runs] == [
+        (None, "software"),
+        ("2 x Test GPU", "ncu"),
+    ]
+    assert "2 x Test GPU" in compare.as_table(comparison, Style())
+    assert "Vectorised work" not in said(comparison)
+
+
+def test_kernel_time_against_wall_time_is_unfair():
+    warning = "The time of B is that of GPU kernels alone"
+    assert warning in said(a_and_b(made.software(fma=250), imported_gpus("rocprof", 0)))
+    assert "kernels alone" not in said(
+        a_and_b(imported_gpus("ncu", 0), imported_gpus("rocprof", 0))
+    )
