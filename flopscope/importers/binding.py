@@ -1,6 +1,5 @@
 """Choosing the tables for a reading, and renaming its events to theirs."""
 
-import contextlib
 from collections.abc import Iterable
 from typing import Protocol
 
@@ -84,15 +83,14 @@ def _cpu_table(reading: Reading, catalogue: Catalogue) -> Table:
     raise _ask_for_table(why, reading.profile.counts, catalogue)
 
 
-def _told_gpu_table(reading: Reading, gpu: Gpu) -> Table | None:
+def _told_gpu_table(reading: Reading, gpu: Gpu, catalogue: Catalogue) -> Table | None:
     if capability := reading.compute_capabilities.get(gpu.index):
-        with contextlib.suppress(InputError):
-            return tables.load(f"sm_{capability.replace('.', '')}", kind="gpu")
+        return catalogue.with_alias(f"sm_{capability.replace('.', '')}")
     return None
 
 
 def _gpu_table(reading: Reading, gpu: Gpu, catalogue: Catalogue) -> Table:
-    if table := _told_gpu_table(reading, gpu):
+    if table := _told_gpu_table(reading, gpu, catalogue):
         return table
     why = f"{reading.tool} does not say which GPU counted"
     if capability := reading.compute_capabilities.get(gpu.index):
@@ -139,7 +137,7 @@ def _bind_gpu(reading: Reading, gpu: Gpu, table: Table, catalogue: Catalogue) ->
     idle: list[str] = []
     if gpu.index in reading.without_matrix_work and (best := formula.choose(table, names.values())):
         idle = [name for name in best.missing if table.events[name].width == "matrix"]
-    if (told := _told_gpu_table(reading, gpu)) and told.name != table.name:
+    if (told := _told_gpu_table(reading, gpu, catalogue)) and told.name != table.name:
         reading.profile.notes.append(
             f"The file's GPU is a {told.name}, but --table chose {table.name}."
         )

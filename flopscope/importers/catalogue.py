@@ -45,6 +45,11 @@ class Catalogue:
     def tables(self) -> list[Table]:
         return _load_all(tuple(tables.available()))
 
+    def with_alias(self, alias: str) -> Table | None:
+        """A user's own table comes before the package's."""
+        found = [table for table in self.tables if alias in table.aliases]
+        return min(found, key=lambda table: tables.is_packaged(table.name), default=None)
+
     def best_for(self, names: list[str]) -> list[str]:
         """The tables that know the most of these events."""
         known = {t.name: sum(find(t, name) is not None for name in names) for t in self.tables}

@@ -65,6 +65,12 @@ def test_a_table_for_another_gpu_than_the_files_is_noted(imported):
     assert "--table chose" not in imported(text, "gh100").notes
 
 
+def test_a_users_broken_table_does_not_hide_the_gpus(imported, tmp_path, monkeypatch):
+    (tmp_path / "broken.toml").write_text("junk")
+    monkeypatch.setenv("FLOPSCOPE_TABLES", str(tmp_path))
+    assert imported(ncu_file([("k", 0, ncu_metrics(COUNTS))])).total.flops == FLOPS
+
+
 def test_dram_traffic_is_kept_for_the_roofline(imported):
     traffic = {"dram__bytes_read.sum": ("Kbyte", 3), "dram__bytes_write.sum": ("byte", 500)}
     result = imported(ncu_file([("k", 0, ncu_metrics(COUNTS) | traffic)] * 2))
