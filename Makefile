@@ -5,20 +5,23 @@ C_SOURCES := $(shell find flopscope tests examples benchmarks -path flopscope/li
 	\( -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' \) -print)
 INSTALL := $(BIN)/pip install --quiet --config-settings=cmake.define.FLOPSCOPE_WERROR=ON --editable
 
-.PHONY: demo test test-gpu test-long lint format clean
+.PHONY: demo test test-gpu test-long test-wheel lint format clean
 
 demo: .venv/installed
 	mkdir -p build
 	$(BIN)/flopscope run -o build/demo.json --backend software $(BIN)/python examples/solve.py
 
 test: lint
-	$(BIN)/pytest --numprocesses=2 -m 'not long'
+	$(BIN)/pytest --numprocesses=2 -m 'not long and not wheel'
 
 test-gpu: .venv/installed-dev
 	$(BIN)/pytest tests/gpu
 
 test-long: .venv/installed-dev
 	$(BIN)/pytest -m long
+
+test-wheel: .venv/installed-dev
+	$(BIN)/pytest -m wheel
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

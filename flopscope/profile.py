@@ -18,7 +18,7 @@ Timing = Literal["direct", "instrumented", "retimed"]
 
 
 class Record(Struct, kw_only=True, omit_defaults=True):
-    """Base of every stored type. Unknown values are None, never 0."""
+    """Base of the stored types. Unknown values are None, never 0."""
 
 
 class Counts(Record, kw_only=True):
@@ -36,7 +36,7 @@ class Counts(Record, kw_only=True):
     bytes_stored: int | None = None
 
 
-class Form(Record, kw_only=True, frozen=True):
+class Form(Struct, kw_only=True, frozen=True):
     """One kind of instruction, as the software counter saw it."""
 
     mnemonic: str
@@ -45,7 +45,7 @@ class Form(Record, kw_only=True, frozen=True):
     lanes: int
 
 
-class InstructionClass(Record, kw_only=True, frozen=True):
+class InstructionClass(Struct, kw_only=True, frozen=True, omit_defaults=True):
     """What a mnemonic does. Classes of 0 FLOPs are kept because some chips' events count them."""
 
     operation: Operation | Literal["minmax", "estimate"]

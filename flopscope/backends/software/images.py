@@ -136,8 +136,8 @@ class ImageReader:
                 site.term_count * _TERM.size,
             )
             path = self._path(site.path)
-            place = (path, site.file_offset, 0) if path else (b"", site.address, self.header.pid)
-            self._sites[index] = Site(*place, tuple(_TERM.iter_unpack(terms)))
+            offset, pid = (site.file_offset, 0) if path else (site.address, self.header.pid)
+            self._sites[index] = Site(path, offset, pid, tuple(_TERM.iter_unpack(terms)))
         return self._sites[index]
 
     def _path(self, at: int) -> bytes:
