@@ -1,0 +1,171 @@
+"""`flopscope bench` beside likwid-bench and hpcc, or on a GPU beside cuBLAS and the card's limits.
+
+    python benchmarks/bench_peers.py [likwid] [hpcc] [gpu] [--rounds N]
+
+The peers report means, so our side is each run's median sample, not its best.
+"""
+
+import argparse
+import os
+import re
+import statistics
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from timing import interleaved, print_table
+
+from flopscope import tables
+from flopscope.bench import host, runner, workloads
+from flopscope.bench.cpu import Cpu
+from flopscope.bench.trial import uniform
+from flopscope.bench.workloads import bandwidth, dense
+
+LIKWID_SECONDS = 0.2
+HPL_ORDER = 4000
+HPL_BLOCK = 192
+# hpcc reads the first words of each line.
+HPL_INPUT = (
+    "HPLinpack\n\nHPL.out\n8\n1\n{order}\n1\n{block}\n0\n1\n1\n{ranks}\n16.0\n"
+    "1\n2\n1\n4\n1\n2\n1\n1\n1\n1\n1\n1\n2\n64\n0\n0\n1\n8\n#\n0\n1200\n0\n40\n"
+)
+
+
+def measured(device, prepare):
+    """The trial, its median seconds, and what the device saw meanwhile."""
+    with device.selected():
+        trial = prepare()
+        with device.running(trial) as seen:
+            seconds, result = runner.sample(trial.run, trial, device.wait)
+        assert trial.check(result).passed
+    return trial, statistics.median(seconds), seen
+
+
+def giga(device, prepare, what="flops"):
+    trial, seconds, _ = measured(device, prepare)
+    return getattr(trial, what) / seconds / 1e9
+
+
+def row(what, peer, ours, theirs, target):
+    return what, f"{ours:,.1f}", f"{theirs:,.1f}", peer, f"{ours / theirs:.1%}", f"{target}%"
+
+
+def likwid(kernel, total_bytes, threads, unit, iterations):
+    """0 for a kernel that this CPU cannot run."""
+    group = f"N:{total_bytes}B:{threads}"
+    command = ["likwid-bench", "-t", kernel, "-W", group, "-i", str(max(round(iterations), 1))]
+    output = subprocess.run(command, capture_output=True, text=True).stdout
+    found = re.search(rf"^{unit}:\s*([\d.]+)", output, re.MULTILINE)
+    return float(found[1]) / 1000 if found else 0
+
+
+def likwid_rows(cpu, rounds):
+    listed = subprocess.run(["likwid-bench", "-a"], capture_output=True, text=True).stdout
+    # Its scalar and SSE kernels never win where it has wider ones.
+    kernels = re.findall(r"^(\w+_(?:avx|sve|neon)\w*) - ", listed, re.MULTILINE)
+    kernels = [name for name in kernels if f"{name}_fma" not in kernels]
+
+    def contest(what, ours, pattern, *arguments):
+        rivals = {k: partial(likwid, k, *arguments) for k in kernels if re.match(pattern, k)}
+        rates = interleaved({"ours": ours, **rivals}, rounds)
+        best = max(rivals, key=rates.get)
+        return row(what, best, rates["ours"], rates[best], 97)
+
+    peaks = list(workloads.ON_CPU["maxflops"](cpu, 1))
+    triads = {case.name: case for case in workloads.ON_CPU["triad"](cpu, 2)}
+    for suffix, threads in workloads.maxflops.thread_counts(cpu).items():
+        for precision, pattern in (("fp64", "peakflops_(?!sp|hp)"), ("fp32", "peakflops_sp")):
+            own = [c for c in peaks if precision in c.name and ("1core" in c.name) == bool(suffix)]
+            case = max(own[-2:], key=lambda case: giga(cpu, case.prepare))
+            arguments = 16384 * threads, threads, "MFlops/s", LIKWID_SECONDS * 5e5
+            ours = partial(giga, cpu, case.prepare)
+            yield contest(f"{case.name}, GFLOPS", ours, pattern, *arguments)
+        for level, footprint in bandwidth.footprints(cpu.cores[:threads], threads, 2).items():
+            case = triads[f"triad-{level}{suffix}"]
+            ours = partial(giga, cpu, case.prepare, "bytes_moved")
+            total = footprint * threads
+            arguments = total, threads, "MByte/s", LIKWID_SECONDS * ours() * 1e9 / total
+            pattern = "stream_(?!sp)" if level == "memory" else "stream_(?!sp|mem)"
+            yield contest(f"{case.name}, GB/s", ours, pattern, *arguments)
+
+
+def hpcc(ranks):
+    """hpcc has no switch for HPL alone, so this takes far longer than the solve."""
+    with tempfile.TemporaryDirectory() as folder:
+        settings = HPL_INPUT.format(order=HPL_ORDER, block=HPL_BLOCK, ranks=ranks)
+        Path(folder, "hpccinf.txt").write_text(settings)
+        command = ["mpirun", "--allow-run-as-root", "-n", str(ranks), "hpcc"]
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+        report = Path(folder, "hpccoutf.txt").read_text()
+    return 1000 * float(re.search(r"HPL_Tflops=(\S+)", report)[1])
+
+
+def hpcc_rows(cpu, rounds):
+    libraries = subprocess.run("ldd $(which hpcc)", shell=True, capture_output=True, text=True)
+    blas = "OpenBLAS" if "openblas" in libraries.stdout else "the reference BLAS"
+    ours = partial(giga, cpu, partial(dense.solve, cpu, HPL_ORDER))
+    rates = interleaved({"ours": ours, "hpcc": partial(hpcc, len(cpu.cores))}, rounds)
+    yield row(f"linpack, N = {HPL_ORDER}, GFLOPS", f"hpcc on {blas}", *rates.values(), 100)
+
+
+def cublas_gflops(gpu, dtype, order, calls=20):
+    """cublasSgemm or cublasDgemm, back to back, by the card's own clock."""
+    import cupy
+    import numpy
+    from cupy_backends.cuda.libs import cublas
+
+    a, b, c = (uniform(gpu, (order, order), dtype, seed) for seed in (1, 2, 3))
+    one, zero = numpy.ones(1, dtype), numpy.zeros(1, dtype)
+    gemm = cublas.sgemm if dtype == "float32" else cublas.dgemm
+    arguments = (gpu.card.cublas_handle, 0, 0, order, order, order, one.ctypes.data)
+    arguments += (a.data.ptr, order, b.data.ptr, order, zero.ctypes.data, c.data.ptr, order)
+    marks = [cupy.cuda.Event() for _ in range(runner.SAMPLES + 1)]
+    for mark in marks:
+        for _ in range(calls):
+            gemm(*arguments)
+        mark.record()
+    gpu.wait()
+    milliseconds = statistics.median(map(cupy.cuda.get_elapsed_time, marks, marks[1:]))
+    return 2 * order**3 * calls / milliseconds / 1e6
+
+
+def gpu_rows(_cpu, rounds):
+    from flopscope.bench.gpu import cards
+
+    gpu = cards()[0]
+    names = ("maxflops", "gemm", "triad", "powerspectrum")
+    cases = {case.name: case.prepare for name in names for case in workloads.ON_GPU[name](gpu, 4)}
+    per_cycle = tables.load("sm_{}{}".format(*gpu.capability)).peak
+    for precision, dtype, order in (("fp32", "float32", 4096), ("fp64", "float64", 2048)):
+        ours = partial(giga, gpu, cases[f"gemm-{precision}"])
+        rates = interleaved(
+            {"ours": ours, "direct": partial(cublas_gflops, gpu, dtype, order)}, rounds
+        )
+        yield row(f"gemm-{precision}, GFLOPS", "cuBLAS, called directly", *rates.values(), 97)
+
+        trial, seconds, seen = measured(gpu, cases[f"maxflops-{precision}"])
+        peak = per_cycle[precision] * gpu.multiprocessors * seen["clock_mhz"] / 1000
+        basis = f"the peak at {seen['clock_mhz']:,.0f} MHz"
+        yield row(f"maxflops-{precision}, GFLOPS", basis, trial.flops / seconds / 1e9, peak, 95)
+
+    names = ["triad-memory", *(name for name in cases if name.startswith("powerspectrum"))]
+    rates = interleaved({n: partial(giga, gpu, cases[n], "bytes_moved") for n in names}, rounds)
+    for name in names[1:]:
+        yield row(f"{name}, GB/s", "triad-memory", rates[name], rates["triad-memory"], 80)
+
+
+def main():
+    peers = {"likwid": likwid_rows, "hpcc": hpcc_rows, "gpu": gpu_rows}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peers", nargs="*", default=["likwid", "hpcc"], help=", ".join(peers))
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    cpu = Cpu(host.cores(), [host.cores()])
+    rows = [one for name in options.peers for one in peers[name](cpu, options.rounds)]
+    print_table(["Workload", "flopscope", "Peer", "Peer's kernel", "Ratio", "Target"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Workloads whose FLOP count is known, for `flopscope bench`."""

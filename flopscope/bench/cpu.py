@@ -1,0 +1,105 @@
+"""The CPU as a device: NumPy and SciPy, on a thread pinned to each core."""
+
+import contextlib
+import ctypes
+import itertools
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import scipy.fft
+import scipy.linalg
+import scipy.sparse
+from threadpoolctl import ThreadpoolController
+
+import flopscope
+from flopscope.bench import host, native
+from flopscope.bench.trial import MIB, Array, Details, Result, Trial
+from flopscope.profile import Counts, Profile
+
+# Waking a thread takes about as long as moving a tenth of this many bytes.
+_LEAST_WORK = 4 * MIB
+
+
+class Cpu:
+    name = "cpu"
+    xp: Any = np
+    fft: Any = scipy.fft
+    linalg: Any = scipy.linalg
+    sparse: Any = scipy.sparse
+
+    def __init__(self, cores: list[int], neighbours: list[list[int]]) -> None:
+        """`neighbours` are the cores of each rank on this host, this one's included."""
+        self.cores = cores
+        self.ranks = len(neighbours)
+        self.busy_cores = list(dict.fromkeys(itertools.chain(cores, *neighbours)))
+        self._threads = [
+            ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=(0, [core]))
+            for core in cores
+        ]
+        self._pools = ThreadpoolController().select(user_api="blas")
+        # OPENBLAS_NUM_THREADS and its kin are obeyed. BLAS cannot go beyond its build's limit.
+        self.blas_threads = min([len(cores), *(pool["num_threads"] for pool in self._pools.info())])
+        self._counted = 0
+
+    def parts(self, items: int, work: int, multiple: int = 1) -> list[slice]:
+        units = items // multiple
+        threads = max(min(len(self.cores), units, work // _LEAST_WORK), 1)
+        ends = [units * thread // threads * multiple for thread in range(threads)] + [items]
+        return [slice(first, last) for first, last in itertools.pairwise(ends)]
+
+    def each(self, function: Callable[[int], Result], threads: int) -> list[Result]:
+        if threads == 1:
+            return [function(0)]
+        calls = [self._threads[thread].submit(function, thread) for thread in range(threads)]
+        return [call.result() for call in calls]
+
+    def kernel(self, name: str, parts: list[slice]) -> Callable[..., object]:
+        function = native.function(name)
+        bounds = [(ctypes.c_int64(part.start), ctypes.c_int64(part.stop)) for part in parts]
+
+        def call(*arguments: Array | int) -> None:
+            values = [
+                ctypes.c_int64(one) if isinstance(one, int) else ctypes.c_void_p(one.ctypes.data)
+                for one in arguments
+            ]
+            self.each(lambda thread: function(*bounds[thread], *values), len(parts))
+
+        return call
+
+    def to_host(self, array: Array) -> Any:
+        return array
+
+    def free_memory(self) -> int:
+        return host.free_memory(self.ranks)
+
+    def wait(self) -> None:
+        """Work on a CPU is done when its call returns."""
+
+    @contextlib.contextmanager
+    def selected(self) -> Iterator[None]:
+        """BLAS's threads spin for a while after each call, so they are only woken when timed."""
+        with self._pools.limit(limits=1):
+            yield
+
+    @contextlib.contextmanager
+    def running(self, trial: Trial) -> Iterator[Details]:
+        with self._pools.limit(limits=trial.threads if trial.blas else 1):
+            yield {"threads": trial.threads}
+
+    def count(self, run: Callable[[], object]) -> Counts | None:
+        self._counted += 1
+        path = [f"bench {self._counted}"]
+        # Why nothing can count becomes a note.
+        with warnings.catch_warnings(action="ignore"), flopscope.region(path[0]):
+            run()
+        rows = (row for row in flopscope.results().regions if row.path[-1:] == path)
+        return next((row.counts for row in rows if row.quality is None), None)
+
+    def fill(self, profile: Profile) -> None:
+        results = flopscope.results()
+        profile.cpu = results.cpu
+        profile.notes += results.notes

@@ -1,0 +1,182 @@
+"""An NVIDIA GPU as a device, through CuPy."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cupy
+import cupyx
+import cupyx.scipy.fft
+import cupyx.scipy.linalg
+import cupyx.scipy.sparse
+import pynvml
+from msgspec.structs import asdict
+
+from flopscope import profile as stored
+from flopscope.backends.gpu import nvml, region_hook
+from flopscope.bench.trial import Array, Details, Result, Trial
+from flopscope.errors import FlopscopeError
+
+_SOURCES = Path(__file__).with_name("cuda")
+_THREADS_IN_BLOCK = 256
+_TELEMETRY_SECONDS = 0.05
+
+# The first call attaches CUPTI, which slows every later launch a little.
+_counter = cache(region_hook)
+
+
+def cards() -> list["Gpu"]:
+    """Those that CUDA_VISIBLE_DEVICES leaves, numbered as nvidia-smi numbers them."""
+    try:
+        return [Gpu(ordinal) for ordinal in range(cupy.cuda.runtime.getDeviceCount())]
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise FlopscopeError(
+            f"CUDA cannot use a GPU here ({error}). Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+        ) from None
+
+
+class Gpu:
+    blas_threads = 1
+    xp: Any = cupy
+    fft: Any = cupyx.scipy.fft
+    linalg: Any = cupyx.scipy.linalg
+    sparse: Any = cupyx.scipy.sparse
+
+    def __init__(self, ordinal: int) -> None:
+        self.card = cupy.cuda.Device(ordinal)
+        properties = cupy.cuda.runtime.getDeviceProperties(ordinal)
+        self.model: str = properties["name"].decode()
+        self.capability: tuple[int, int] = properties["major"], properties["minor"]
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.l2_bytes: int = properties["l2CacheSize"]
+        self._sensors = _sensors_of(self.card.pci_bus_id)
+        self.index = self._sensors.index if self._sensors else ordinal
+        self.name = f"gpu:{self.index}"
+        # How many ranks share the card.
+        self.ranks = 1
+
+    def parts(self, items: int, work: int, multiple: int = 1) -> list[slice]:
+        return [slice(0, items)]
+
+    def each(self, function: Callable[[int], Result], threads: int) -> list[Result]:
+        return [function(0)]
+
+    def kernel(self, name: str, parts: list[slice]) -> Callable[..., object]:
+        function = _module().get_function(name)
+        (part,) = parts
+        grid = (-(-(part.stop - part.start) // _THREADS_IN_BLOCK),)
+        return lambda *arguments: function(
+            grid, (_THREADS_IN_BLOCK,), (part.start, part.stop, *arguments)
+        )
+
+    def to_host(self, array: Array) -> Any:
+        return array.get()
+
+    def pinned_like(self, array: Array) -> Any:
+        """Host memory that the card can reach directly, laid out as `array` is."""
+        order = "C" if array.flags.c_contiguous else "F"
+        return cupyx.empty_pinned(array.shape, array.dtype, order)
+
+    def with_transfer(self, run: Callable[[], Array], inputs: Sequence[Array]) -> Callable[[], Any]:
+        """`run`, with its inputs sent before it and its result fetched after."""
+        sent = [array.get(order="A", out=self.pinned_like(array)) for array in inputs]
+
+        def result() -> Array:
+            found = run()
+            # What `each` returns has one part here.
+            return found[0] if isinstance(found, list) else found
+
+        fetched = self.pinned_like(result())
+
+        def round_trip() -> Any:
+            for array, source in zip(inputs, sent, strict=True):
+                array.set(source)
+            return result().get(order="A", out=fetched)
+
+        return round_trip
+
+    def free_memory(self) -> int:
+        free: int = self.card.mem_info[0]
+        return free // self.ranks
+
+    def wait(self) -> None:
+        self.card.synchronize()
+
+    @contextlib.contextmanager
+    def selected(self) -> Iterator[None]:
+        with self.card:
+            try:
+                yield
+            except cupy.cuda.memory.OutOfMemoryError as error:
+                raise MemoryError from error
+            finally:
+                cupy.fft.config.get_plan_cache().clear()
+                cupy.get_default_memory_pool().free_all_blocks()
+
+    @contextlib.contextmanager
+    def running(self, trial: Trial) -> Iterator[Details]:
+        """Afterwards the details hold the card's telemetry."""
+        details: Details = {}
+        if self._sensors is None:
+            yield details
+            return
+        monitor, done = nvml.Monitor(self._sensors), threading.Event()
+
+        def watch() -> None:
+            while not done.wait(_TELEMETRY_SECONDS):
+                monitor.read()
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield details
+        finally:
+            done.set()
+            watcher.join()
+        telemetry = monitor.overall()
+        readings = asdict(telemetry) | {"throttling": ", ".join(telemetry.throttling) or None}
+        details.update((name, value) for name, value in readings.items() if value is not None)
+
+    def count(self, run: Callable[[], object]) -> stored.Counts | None:
+        counter = _counter()
+        if counter is None:
+            return None
+        counted = counter.enter()
+        run()
+        counter.wait()
+        counted.leave()
+        return counted.counts().get(self.index)
+
+    def fill(self, profile: stored.Profile) -> None:
+        counter = _counter()
+        found = (gpu for gpu in (counter.gpus() if counter else []) if gpu.index == self.index)
+        uncounted = stored.Gpu(
+            index=self.index,
+            name=self.model,
+            source=stored.Source(backend="none"),
+            counts=stored.Counts(),
+        )
+        profile.gpus.append(next(found, uncounted))
+        profile.notes += (
+            counter.notes()
+            if counter
+            else ["GPUs are not counted: the CUPTI bridge was not built."]
+        )
+
+
+@cache
+def _module() -> Any:
+    """CuPy compiles it once for each model of card, and keeps the result on disk."""
+    code = "\n".join(path.read_text() for path in sorted(_SOURCES.glob("*.cu")))
+    return cupy.RawModule(code=code, options=("-std=c++17",))
+
+
+def _sensors_of(bus_id: str) -> nvml.Device | None:
+    devices = nvml.devices()
+    try:
+        return devices.get(pynvml.nvmlDeviceGetUUID(pynvml.nvmlDeviceGetHandleByPciBusId(bus_id)))
+    except pynvml.NVMLError:
+        return None

@@ -1,0 +1,163 @@
+"""Times each case, checks its answer, and then counts one pass of it."""
+
+import contextlib
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from flopscope.bench.cpu import Cpu
+from flopscope.bench.plan import Step
+from flopscope.bench.ranks import Ranks
+from flopscope.bench.trial import Details, Trial
+from flopscope.counts import add_counts
+from flopscope.errors import FlopscopeError
+from flopscope.profile import Benchmark, Counts, Profile
+
+SAMPLES = 7
+# Cores and cards take about this long to reach their working clock.
+_WARM_UP_SECONDS = 0.05
+
+
+def fill(
+    profile: Profile,
+    steps: Sequence[Step],
+    size: int,
+    ranks: Ranks,
+    starting: Callable[[str], object],
+) -> None:
+    """`starting` hears of each step twice. Counting comes last, since it cannot be fully undone."""
+    # A host's ranks start each timing together, so that they contend as a real job's would. One
+    # that has fewer cases than another still meets it as often.
+    meetings = max(ranks.on_host(len(steps)))
+    roofs: dict[tuple[str, str], list[Benchmark]] = {}
+    for step in steps:
+        starting(f"timing {step.case.name} on {step.device.name}")
+        with _selected(step):
+            benchmark, roof = _timed(step, size, ranks)
+        profile.benchmarks.append(benchmark)
+        if roof:
+            roofs.setdefault((benchmark.device, roof), []).append(benchmark)
+    for _ in range(meetings - len(steps) + 1):
+        ranks.on_host(None)
+    for rivals in roofs.values():
+        _keep_highest(rivals)
+
+    for step, benchmark in zip(steps, profile.benchmarks, strict=True):
+        starting(f"counting {step.case.name} on {step.device.name}")
+        with _selected(step):
+            benchmark.counts = _counted(step) if benchmark.expected_flops else None
+    for device in dict.fromkeys(step.device for step in steps):
+        device.fill(profile)
+    profile.notes = list(dict.fromkeys(profile.notes))
+    _add_up(profile)
+
+
+def sample(
+    run: Callable[[], object], trial: Trial, wait: Callable[[], None]
+) -> tuple[list[float], object]:
+    """The seconds of one pass in each sample, after a warm-up, and the last pass's result."""
+
+    def seconds_a_pass(passes: int) -> float:
+        nonlocal result
+        if trial.reset:
+            trial.reset()
+        wait()
+        start = time.perf_counter()
+        for _ in range(passes):
+            # Two results at once would need twice the memory.
+            result = None
+            result = run()
+        wait()
+        return (time.perf_counter() - start) / passes
+
+    result: object = None
+    # The first pass compiles, plans and allocates.
+    shortest = seconds_a_pass(1)
+    warm = time.perf_counter() + _WARM_UP_SECONDS
+    while time.perf_counter() < warm:
+        shortest = min(shortest, seconds_a_pass(1))
+    passes = 1 if trial.reset else math.ceil(trial.sample_seconds / shortest)
+    seconds = [seconds_a_pass(passes) for _ in range(SAMPLES)]
+    return seconds, result
+
+
+@contextlib.contextmanager
+def _selected(step: Step) -> Iterator[None]:
+    try:
+        with step.device.selected():
+            yield
+    except MemoryError:
+        raise FlopscopeError(
+            f"{step.device.name} ran out of memory in {step.case.name}. Choose a smaller --size."
+        ) from None
+
+
+def _timed(step: Step, size: int, ranks: Ranks) -> tuple[Benchmark, str | None]:
+    device, trial = step.device, step.case.prepare()
+    ranks.on_host(None)
+    with device.running(trial) as observed:
+        seconds, result = sample(trial.run, trial, device.wait)
+    verdict = trial.check(result)
+    details: Details = trial.details | observed | (verdict.details or {})
+    # JSON has no NaN.
+    details["error"] = verdict.error if math.isfinite(verdict.error) else str(verdict.error)
+    details["error_limit"] = verdict.limit
+    best, median = min(seconds), statistics.median(seconds)
+    details["expected_mflops"] = trial.flops / best / 1e6
+    details["median_seconds"] = median
+    details["spread"] = (max(seconds) - best) / median
+    if ranks.job:
+        details["rank"] = ranks.job.rank
+    if trial.from_seconds:
+        details |= trial.from_seconds(best)
+    if trial.inputs and not isinstance(device, Cpu):
+        round_trip = device.with_transfer(trial.run, trial.inputs)
+        details["seconds_with_transfer"] = min(sample(round_trip, trial, device.wait)[0])
+    benchmark = Benchmark(
+        name=step.case.name,
+        device=device.name,
+        size=size,
+        passed=verdict.passed,
+        expected_flops=trial.flops,
+        seconds=seconds,
+        bytes_moved=trial.bytes_moved,
+        ceiling=trial.ceiling,
+        details=details,
+    )
+    return benchmark, trial.roof
+
+
+def _keep_highest(rivals: list[Benchmark]) -> None:
+    highest = max(rivals, key=lambda one: (one.passed, one.expected_flops / min(one.seconds)))
+    for benchmark in rivals:
+        if benchmark is not highest:
+            benchmark.ceiling = None
+
+
+def _add_up(profile: Profile) -> None:
+    """The profile's totals are for one pass of each workload that does arithmetic."""
+    rows = [row for row in profile.benchmarks if row.expected_flops]
+
+    def counts_on(device: str) -> Counts:
+        return add_counts(row.counts for row in rows if row.counts and row.device == device)
+
+    profile.counts = counts_on("cpu")
+    for gpu in profile.gpus:
+        gpu.counts = counts_on(f"gpu:{gpu.index}")
+    profile.seconds = profile.retimed_seconds = sum(min(row.seconds) for row in rows) or None
+    missed = dict.fromkeys(row.name for row in rows if row.counts is None)
+    if missed and any(row.counts for row in rows):
+        profile.unseen.append(f"These could not be counted in full: {', '.join(missed)}.")
+
+
+def _counted(step: Step) -> Counts | None:
+    trial = step.case.prepare()
+    with step.device.running(trial):
+        # A first pass does arithmetic of its own, such as an FFT's twiddle factors.
+        if trial.reset:
+            trial.reset()
+        else:
+            trial.run()
+        step.device.wait()
+        return step.device.count(trial.run)

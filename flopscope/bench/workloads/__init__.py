@@ -1,0 +1,44 @@
+"""Every workload by name. Each gives its cases for one device and a size from 1 to 4."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from flopscope.bench.trial import Case
+from flopscope.bench.workloads import (
+    bandwidth,
+    dense,
+    lucas_lehmer,
+    maxflops,
+    md,
+    power_spectrum,
+    sparse,
+    stencil,
+    streams,
+)
+
+Workload = Callable[[Any, int], Iterable[Case]]
+
+_ON_EITHER: dict[str, Workload] = {
+    "linpack": dense.linpack,
+    "cg": sparse.cg,
+    "gemm": dense.gemm,
+    "fft": streams.fft,
+    "spmv": sparse.spmv,
+    "stencil": stencil.cases,
+    "md": md.cases,
+    "reduction": streams.reduction,
+    "scan": streams.scan,
+    "powerspectrum": power_spectrum.cases,
+    "lucas-lehmer": lucas_lehmer.cases,
+}
+ON_CPU: dict[str, Workload] = {
+    "maxflops": maxflops.on_cpu,
+    "triad": bandwidth.triad_on_cpu,
+    **_ON_EITHER,
+}
+ON_GPU: dict[str, Workload] = {
+    "maxflops": maxflops.on_gpu,
+    "triad": bandwidth.triad_on_gpu,
+    "bus": bandwidth.bus,
+    **_ON_EITHER,
+}

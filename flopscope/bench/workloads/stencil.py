@@ -1,0 +1,67 @@
+"""A nine-point stencil on a square grid."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from flopscope.bench.trial import (
+    DTYPES,
+    Array,
+    Case,
+    Device,
+    Trial,
+    Verdict,
+    relative_error,
+    rounding_limit,
+)
+
+_EDGES = (512, 1024, 2048, 4096)
+_ITERATIONS = 100
+_FLOPS_A_POINT = 11
+# They add up to 1, exactly in any precision.
+_CENTRE, _SIDE, _CORNER = 1 / 4, 1 / 8, 1 / 16
+
+
+def cases(device: Device, size: int) -> Iterator[Case]:
+    edge = _EDGES[size - 1]
+    for precision in ("fp32", "fp64"):
+        yield Case(f"stencil-{precision}", 56 * edge**2, partial(_trial, device, precision, edge))
+
+
+def _trial(device: Device, precision: str, edge: int) -> Trial:
+    """The grid starts as a standing wave, which each step shrinks by a factor that is known."""
+    xp, real = device.xp, DTYPES[precision]
+    down, across = (math.pi * (edge // apart) / (edge + 1) for apart in (24, 32))
+    waves = [xp.asarray(np.pad(np.sin(k * np.arange(1, edge + 1)), 1)) for k in (down, across)]
+    start = (waves[0][:, None] * waves[1]).astype(real)
+    grids = [xp.zeros_like(start), xp.zeros_like(start)]
+    weights = xp.asarray([_CENTRE, _SIDE, _CORNER], real)
+    traffic = 2 * edge**2 * real.itemsize
+    parts = device.parts(edge**2, traffic, multiple=edge)
+    kernel = device.kernel(f"stencil_{precision}", parts)
+
+    def run() -> Array:
+        latest = start
+        for step in range(_ITERATIONS):
+            kernel(grids[step % 2], latest, edge, weights)
+            latest = grids[step % 2]
+        return latest
+
+    def check(found: Array) -> Verdict:
+        y, x = math.cos(down), math.cos(across)
+        shrunk = (_CENTRE + 2 * _SIDE * (x + y) + 4 * _CORNER * x * y) ** _ITERATIONS
+        # A sine's argument, and the factor before its power is taken, are rounded too.
+        limit = rounding_limit(real, _ITERATIONS) + edge * float(np.finfo(np.float64).eps)
+        return Verdict(relative_error(found, shrunk * start), limit)
+
+    return Trial(
+        run=run,
+        check=check,
+        flops=_FLOPS_A_POINT * edge**2 * _ITERATIONS,
+        bytes_moved=traffic * _ITERATIONS,
+        inputs=(start,),
+        threads=len(parts),
+        details={"edge": edge, "iterations": _ITERATIONS},
+    )

@@ -1,0 +1,103 @@
+"""Library calls that go once through a long array: FFTs, a sum and running sums."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from flopscope.bench.trial import (
+    DTYPES,
+    MIB,
+    Array,
+    Case,
+    Device,
+    Trial,
+    Verdict,
+    relative_error,
+    rounding_limit,
+    uniform,
+)
+
+_BYTES = (MIB, 8 * MIB, 96 * MIB, 256 * MIB)
+_FFT_LENGTH = 512
+
+
+def _cases(
+    name: str, prepare: Callable[[Device, str, int], Trial], device: Device, size: int
+) -> Iterator[Case]:
+    total = _BYTES[size - 1]
+    for precision in ("fp32", "fp64"):
+        yield Case(f"{name}-{precision}", 8 * total, partial(prepare, device, precision, total))
+
+
+def _fft(device: Device, precision: str, total: int) -> Trial:
+    xp, real = device.xp, DTYPES[precision]
+    transforms = total // (2 * real.itemsize * _FFT_LENGTH)
+    pairs = uniform(device, (transforms, 2 * _FFT_LENGTH), real, 1)
+    signals = pairs.view(np.result_type(real, np.complex64))
+    flops = transforms * 5 * _FFT_LENGTH * int(math.log2(_FFT_LENGTH))
+    parts = device.parts(transforms, flops)
+
+    def check(found: list[Array]) -> Verdict:
+        """A random mixture of each transform's bins, against the definition of the transform."""
+        turns = np.outer(range(_FFT_LENGTH), range(_FFT_LENGTH)) % _FFT_LENGTH / _FFT_LENGTH
+        mixture = uniform(device, _FFT_LENGTH, np.float64, 2)
+        right = signals @ (xp.asarray(np.exp(-2j * np.pi * turns)) @ mixture)
+        mixed = xp.concatenate([spectra @ mixture for spectra in found])
+        return Verdict(relative_error(mixed, right), rounding_limit(real, _FFT_LENGTH))
+
+    return Trial(
+        run=partial(device.each, lambda thread: device.fft.fft(signals[parts[thread]]), len(parts)),
+        check=check,
+        flops=flops,
+        bytes_moved=2 * total,
+        inputs=(signals,),
+        threads=len(parts),
+    )
+
+
+def _small_integers(device: Device, precision: str, total: int) -> Array:
+    """Each is -1, 0 or 1, so that their sums are exact in any order."""
+    real = DTYPES[precision]
+    return device.xp.rint(uniform(device, total // real.itemsize, real, 1) * 2.9)
+
+
+def _reduction(device: Device, precision: str, total: int) -> Trial:
+    values = _small_integers(device, precision, total)
+    parts = device.parts(values.size, total)
+
+    def run() -> Array:
+        first, *rest = device.each(lambda thread: values[parts[thread]].sum(), len(parts))
+        return sum(rest, first)
+
+    right = int(device.xp.count_nonzero(values > 0) - device.xp.count_nonzero(values < 0))
+    return Trial(
+        run=run,
+        check=lambda found: Verdict(abs(float(found) - right), 0),
+        flops=values.size - 1,
+        bytes_moved=total,
+        inputs=(values,),
+        threads=len(parts),
+    )
+
+
+def _scan(device: Device, precision: str, total: int) -> Trial:
+    values = _small_integers(device, precision, total)
+
+    def check(sums: Array) -> Verdict:
+        wrong = (sums[1:] - sums[:-1] != values[1:]).sum() + (sums[0] != values[0])
+        return Verdict(int(wrong), 0)
+
+    return Trial(
+        run=values.cumsum,
+        check=check,
+        flops=values.size - 1,
+        bytes_moved=2 * total,
+        inputs=(values,),
+    )
+
+
+fft = partial(_cases, "fft", _fft)
+reduction = partial(_cases, "reduction", _reduction)
+scan = partial(_cases, "scan", _scan)
