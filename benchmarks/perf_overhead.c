@@ -1,5 +1,4 @@
-/* Workloads for perf_overhead.py. Prints the seconds of the fastest of many slices of one. */
-#include <math.h>
+/* Workloads for perf_overhead.py. For each line of input, runs a slice and prints its seconds. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { LENGTH = 1000, PASSES = 25000, ROUND_TRIPS = 500, BIRTHS = 100, SLICES = 40 };
+enum { LENGTH = 1000, PASSES = 10000, ROUND_TRIPS = 100, BIRTHS = 20 };
 
 static int there[2], back[2];
 
@@ -63,13 +62,11 @@ int main(int argc, char **argv) {
     pthread_t partner;
     if (argc != 2 || pipe(there) || pipe(back) || pthread_create(&partner, NULL, echo, NULL))
         return 2;
-    double fastest = INFINITY;
-    for (int i = 0; i < SLICES; i++) {
+    while (getchar() != EOF) {
         double start = now();
         slice(argv[1]);
-        double seconds = now() - start;
-        fastest = seconds < fastest ? seconds : fastest;
+        printf("%.9f\n", now() - start);
+        fflush(stdout);
     }
-    printf("%.9f\n", fastest);
     return 0;
 }

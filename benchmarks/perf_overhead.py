@@ -1,7 +1,7 @@
 """How much the perf backend slows a program, and how long `flopscope run true` takes with it.
 
-A workload's time is that of its fastest slice, which holds what the kernel spends on the events and
-little of the machine's noise. What flopscope's own process takes is measured apart.
+Copies of a workload, with and without perf, take turns at slices of a few milliseconds, so the
+machine's noise falls on all alike. What flopscope's own process takes is measured apart.
 
 Without a PMU, eight software events stand in. They are inherited, switched and read like hardware
 events, but cost no writes to the counters' registers. Usage: perf_overhead.py [ROUNDS]
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -24,8 +25,8 @@ PAGE_FAULTS = 2
 WORKLOADS = {
     "compute": "arithmetic, 1 thread",
     "threads": "arithmetic, 2 threads",
-    "switches": "500 round trips between 2 threads",
-    "births": "100 threads started and joined",
+    "switches": "100 round trips between 2 threads",
+    "births": "20 threads started and joined",
 }
 
 
@@ -43,10 +44,19 @@ def table_options(folder: Path) -> list[object]:
     return ["--table", folder / "standin.toml"]
 
 
-def own_seconds(command: list[object]) -> float:
-    """By the program's own clock, so flopscope's start and report are left out."""
-    done = subprocess.run(list(map(str, command)), check=True, capture_output=True)
-    return float(done.stdout)
+def slice_seconds(process: subprocess.Popen) -> float:
+    process.stdin.write(b"\n")
+    return float(process.stdout.readline())
+
+
+def median_slices(commands: dict[str, list[object]], rounds: int) -> list[float]:
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with ExitStack() as running:
+        variants = {}
+        for name, command in commands.items():
+            process = subprocess.Popen(list(map(str, command)), bufsize=0, **pipes)
+            variants[name] = partial(slice_seconds, running.enter_context(process))
+        return list(interleaved(variants, rounds).values())
 
 
 def share_of_a_core(run: list[object]) -> float:
@@ -65,11 +75,11 @@ def main(folder: Path, rounds: int) -> None:
     source = Path(__file__).with_suffix(".c")
     subprocess.run(["cc", "-O3", "-pthread", source, "-o", program], check=True)
     run = [FLOPSCOPE, "run", "-o", folder / "p.json", "--backend", "perf", *table_options(folder)]
-    ways = {"alone": [], "again": [], "perf": run}
+    ways = {"alone": [], "again": [], "perf": [*run, "-q"]}
     rows = []
     for workload, title in WORKLOADS.items():
-        variants = {way: partial(own_seconds, [*ways[way], program, workload]) for way in ways}
-        alone, *others = interleaved(variants, rounds).values()
+        commands = {way: [*ways[way], program, workload] for way in ways}
+        alone, *others = median_slices(commands, rounds)
         rows.append(
             [title, f"{alone * 1e3:.2f}", *(f"{seconds / alone:.3f}" for seconds in others)]
         )
@@ -82,7 +92,7 @@ def main(folder: Path, rounds: int) -> None:
 
     commands = {"python": [sys.executable, "-c", "pass"], "run": [*run, "true"]}
     starts = {name: partial(wall_seconds, command) for name, command in commands.items()}
-    python, flopscope = interleaved(starts, rounds).values()
+    python, flopscope = interleaved(starts).values()
     print(
         f"\n`flopscope run --backend perf true`: {flopscope * 1e3:.0f} ms,"
         f" {flopscope / python:.1f} times `python -c pass`"
@@ -91,4 +101,4 @@ def main(folder: Path, rounds: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), rounds=int(sys.argv[1]) if sys.argv[1:] else 11)
+        main(Path(scratch), rounds=int(sys.argv[1]) if sys.argv[1:] else 400)
