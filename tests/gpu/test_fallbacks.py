@@ -42,8 +42,9 @@ def test_the_report_and_doctor_name_the_cause(cards, cause):
 
 
 def test_doctor_tries_each_card_and_gives_away_no_uuid(cards):
-    text = cards.flopscope("doctor", "--format", "json").stdout
-    assert json.loads(text)
+    done = cards.flopscope("doctor", "--format", "json")
+    text = done.stdout
+    assert text and json.loads(text), done.stderr
     assert "GPU 1, Mock card 1 (GH100): table gh100" in text
     assert "GPU 0: telemetry, energy" in text
     assert "a0a0" not in text

@@ -85,8 +85,12 @@ static bool check(struct session *session, struct problem problem) {
     return !problem.what;
 }
 
+static size_t capacity_for(enum set set) {
+    return set == FAST && ledger.has_regions ? MANY_RANGES : FEW_RANGES;
+}
+
 static struct problem try_counters(struct session *session, enum set set) {
-    size_t capacity = set == FAST && ledger.has_regions ? MANY_RANGES : FEW_RANGES;
+    size_t capacity = capacity_for(set);
     struct problem problem =
         range_open(&session->profiler, session->context, session->card, set, capacity);
     if (!problem.what)
@@ -125,7 +129,7 @@ bool count_with(struct session *session, enum set set) {
     if (session->failed || !find_card(session))
         return false;
     struct range_profiler *profiler = &session->profiler;
-    if (profiler->object && profiler->set == set)
+    if (profiler->object && profiler->set == set && profiler->capacity == capacity_for(set))
         return check(session, resume(session));
     if (!check(session, collect(session, NULL)))
         return false;

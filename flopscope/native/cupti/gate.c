@@ -44,7 +44,7 @@ void release(struct session *session) {
 }
 
 void wait_at_gate(struct session *session) {
-    while (session->claimed || now() < session->draining_until) {
+    while (session->claimed || (session->draining_until && now() < session->draining_until)) {
         if (session->claimed) {
             await();
         } else {

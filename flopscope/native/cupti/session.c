@@ -241,7 +241,9 @@ void sessions_prepare(void) {
     CUcontext context = NULL;
     driver.cuCtxGetCurrent(&context);
     struct session *session = find_or_add(context, false);
-    if (!session || session->card || session->failed || plan.exact) {
+    /* One that began before the first region has too few ranges for many boundaries. */
+    bool ready = session && session->card && session->profiler.capacity != FEW_RANGES;
+    if (!session || ready || session->failed || plan.exact) {
         unlock();
     } else if (claim(session)) {
         if (!session->captures && !closed)

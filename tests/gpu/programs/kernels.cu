@@ -165,6 +165,7 @@ void step(const std::string &word) {
     else if (verb == "reset") verify(), check(cudaDeviceReset()), start();
     else if (verb == "big") timed(stoi(argument), 64 * ROUNDS, BLOCKS);
     else if (verb == "small") timed(stoi(argument), 1, 1);
+    else if (verb == "clock") verify(), printf("%f\n", now());
     else if (verb == "steady") steady(stod(argument));
     else if (verb == "sleep") verify(), usleep(stoi(argument) * 1000);
     else if (verb == "shell") verify(), check(cudaError_t(system(argument.c_str())));
