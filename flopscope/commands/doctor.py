@@ -30,6 +30,11 @@ def command(kind: str, table: str | None) -> None:
     """Say which backends work here, and for each that does not, the cause and the fix.
 
     Where counters open, kernels of known FLOP count are run, and shown counted against true.
+
+    \b
+    Examples:
+      flopscope doctor
+      flopscope doctor --format json > doctor.json
     """
     printer = Printer(None)
     diagnosis = doctor.diagnose(table)
