@@ -6,6 +6,7 @@ from flopscope import peaks
 from flopscope.normalise import Figures
 from flopscope.reports import terminal_sections as sections
 from flopscope.reports import text
+from flopscope.reports.benchmarks import benchmarks
 from flopscope.reports.terminal_layout import YELLOW, Page, Style
 from flopscope.summary import Summary
 from flopscope.table_schema import Quality
@@ -30,7 +31,7 @@ def render(summary: Summary, style: Style | None = None, peak: Summary | None = 
         _splits(page, summary.total)
     if peak:
         sections.ceilings(page, summary, peak)
-    sections.benchmarks(page, summary)
+    benchmarks(page, summary)
     sections.gpus(page, summary)
     sections.ranks(page, summary)
     sections.regions(page, summary)

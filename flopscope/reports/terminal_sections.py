@@ -23,28 +23,6 @@ _SMALLEST_SHARE = 0.0005
 _ALWAYS_SHOWN = 3
 
 
-def benchmarks(page: Page, summary: Summary) -> None:
-    if not summary.benchmarks:
-        return
-    page.heading("Benchmarks")
-    page.table(
-        ["<", "<device", "size", "FLOPs", "time", "native", "MFLOPS", "<check"],
-        [
-            [
-                row.name,
-                row.device,
-                str(row.size),
-                text.scaled(row.flops),
-                text.seconds(row.seconds),
-                text.number(row.native_mflops),
-                text.number(row.mflops),
-                "passed" if row.passed else "FAILED",
-            ]
-            for row in summary.benchmarks
-        ],
-    )
-
-
 def ceilings(page: Page, summary: Summary, peak: Summary) -> None:
     from flopscope.reports.roofline import rooflines
 
