@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from flopscope.comparison.findings import main_kind
 from flopscope.comparison.rows import Run, Side
 from flopscope.comparison.sides import why_unfinished
-from flopscope.comparison.wording import listed, same
+from flopscope.comparison.wording import same
 from flopscope.reports import text
+from flopscope.reports.listing import listed
 from flopscope.summary import Summary
 from flopscope.table_schema import Table
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flopscope import profile_file
-from flopscope.measure.redaction import storable
 from flopscope.profile import Profile
 from flopscope.summary import Summary, summarise, summarise_files
 
@@ -31,7 +30,7 @@ def by_label(given: Sequence[Given]) -> dict[str, list[Summary]]:
         if not name:
             name = f"run {position}"
             if path:
-                name = _stem(path) if stems[_stem(path)] == 1 else storable(str(path))
+                name = _stem(path) if stems[_stem(path)] == 1 else _readable(path)
             while name in labels or name in groups:
                 name += f" ({position})"
         groups.setdefault(name, []).append(summary)
@@ -78,4 +77,8 @@ def _whole_jobs(profiles: dict[int, Profile], paths: list[Path | None]) -> dict[
 
 
 def _stem(path: Path) -> str:
-    return storable(Path(os.path.abspath(path)).name).removesuffix(".json")
+    return _readable(Path(os.path.abspath(path)).name).removesuffix(".json")
+
+
+def _readable(path: str | Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")

@@ -1,7 +1,5 @@
 """Phrases that the findings and the warnings share."""
 
-from collections.abc import Iterable
-
 from flopscope.reports import text
 
 # Figures within this of each other are called the same.
@@ -20,9 +18,3 @@ def factor(value: float) -> str:
 def apart(one: float, other: float) -> str:
     """How many times the larger holds the smaller."""
     return f"{factor(max(one, other) / min(one, other))} times"
-
-
-def listed(words: Iterable[str], most: int = 5) -> str:
-    words = list(words)
-    more = f" and {len(words) - most:,} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + more

@@ -8,8 +8,9 @@ from flopscope.counts import scaled_count
 from flopscope.errors import InputError
 from flopscope.importers import cpu_models, text, typed
 from flopscope.importers.catalogue import Catalogue, find
-from flopscope.importers.reading import Reading, listed
+from flopscope.importers.reading import Reading
 from flopscope.profile import Counts, Gpu, Source
+from flopscope.reports.listing import listed
 from flopscope.table_schema import Table
 
 

@@ -8,8 +8,9 @@ from decimal import Decimal
 
 from flopscope.errors import InputError
 from flopscope.importers import text
-from flopscope.importers.reading import IsEvent, Reading, add_events, listed
+from flopscope.importers.reading import IsEvent, Reading, add_events
 from flopscope.profile import Counts, Process, Region, Thread
+from flopscope.reports.listing import listed
 
 _START = re.compile(
     r"""\s*"?(CPU (name|type):|STRUCT"?[,;\t]"?Info|TABLE"?[,;\t]"?(Region|Group) """

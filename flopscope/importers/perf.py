@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from flopscope.errors import InputError
 from flopscope.importers import perf_lines, text
 from flopscope.importers.perf_run import Run, Sums, is_on_e_cores
-from flopscope.importers.reading import IsEvent, Reading, listed
+from flopscope.importers.reading import IsEvent, Reading
 from flopscope.profile import Counts, Process, Profile, Sample, Thread
+from flopscope.reports.listing import listed
 
 _HEADING = re.compile(
     r"Performance counter stats for (?:'(?P<command>.*)'|.*?)(?: \((?P<runs>\d+) runs\))?:",

@@ -1,6 +1,6 @@
 """What an importer hands back, before a table gives it meaning."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from flopscope.profile import FORMAT, Counts, Profile
@@ -39,10 +39,3 @@ class Reading:
 def add_events(total: dict[str, int], part: Mapping[str, int]) -> None:
     for event, value in part.items():
         total[event] = total.get(event, 0) + value
-
-
-def listed(names: Iterable[str], most: int = 6) -> str:
-    """The first few of `names`, for a message."""
-    unique = list(dict.fromkeys(names))
-    more = f" and {len(unique) - most} more" if len(unique) > most else ""
-    return ", ".join(unique[:most]) + more

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from flopscope.importers import text
-from flopscope.importers.reading import IsEvent, Reading, listed
+from flopscope.importers.reading import IsEvent, Reading
+from flopscope.reports.listing import listed
 
 TOOL = "event,count CSV"
 
