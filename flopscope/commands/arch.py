@@ -19,13 +19,23 @@ _format_option = click.option(
 
 @click.group("arch")
 def command() -> None:
-    """List, show and check the tables that turn each chip's counts into FLOPs."""
+    """List, show and check the tables that turn each chip's counts into FLOPs.
+
+    \b
+    Example:
+      flopscope arch show dane
+    """
 
 
 @command.command("list")
 @_format_option
 def list_(format_: str) -> int:
-    """List the tables, and the machines whose names stand for them."""
+    """List the tables, and the machines whose names stand for them.
+
+    \b
+    Example:
+      flopscope arch list --format json
+    """
     loaded, failures = _load_all()
     for failure in failures:
         say(failure)
@@ -50,6 +60,11 @@ def show(name: str, format_: str) -> None:
     """Show the events, formulas and caveats of a table.
 
     NAME is a table's name, a machine's, or a file.
+
+    \b
+    Examples:
+      flopscope arch show zen3
+      flopscope arch show lassen
     """
     first, second = tables.load(name), tables.load(name, "gpu")
     printer = Printer(None)
@@ -65,7 +80,12 @@ def show(name: str, format_: str) -> None:
 @command.command()
 @click.argument("file", required=False)
 def check(file: str | None) -> int:
-    """Check one table's fields and meaning, or those of every table."""
+    """Check one table's fields and meaning, or those of every table.
+
+    \b
+    Example:
+      flopscope arch check mychip.toml
+    """
     loaded, found = ([tables.load(file)], []) if file else _load_all()
     for table in loaded:
         found += (f"{table.name}: {problem}" for problem in table_check.problems(table))
