@@ -20,6 +20,8 @@ _Access = iced.OpAccess
 _BOTH = {_Access.READ_WRITE, _Access.READ_COND_WRITE}
 _LOADS = {_Access.READ, _Access.COND_READ} | _BOTH
 _STORES = {_Access.WRITE, _Access.COND_WRITE} | _BOTH
+# These name a cache line and move no data, though iced lists a read.
+_CACHE_CONTROL = {"clflush", "clflushopt", "clwb", "umonitor"}
 
 
 def meaning_of(code: bytes, *, count_bytes: bool) -> Meaning | None:
@@ -27,10 +29,11 @@ def meaning_of(code: bytes, *, count_bytes: bool) -> Meaning | None:
     instruction = iced.Decoder(64, code).decode()
     if instruction.is_invalid:
         return None
-    loaded, stored = _bytes_moved(instruction) if count_bytes else (0, 0)
     mnemonic = _MNEMONICS[instruction.mnemonic]
+    moves = count_bytes and mnemonic not in _CACHE_CONTROL
+    loaded, stored = _bytes_moved(instruction) if moves else (0, 0)
     rule = rule_for("x86_64", mnemonic)
-    form = rule and _form(instruction, mnemonic, rule)
+    form = _form(instruction, mnemonic, rule) if rule else None
     per_lane = _TILE_ELEMENT_BYTES if form and form.width == "matrix" else 0
     return Meaning(form, rule, loaded, stored, per_lane)
 

@@ -243,11 +243,17 @@ static bool is_masked_move(const struct instruction *instruction) {
     return instruction->map == MAP_0F && instruction->opcode == OP_MASKMOV;
 }
 
+static bool pushes_or_pops_segment(const struct instruction *instruction) {
+    enum { POP_BIT = 0x01, GS_BIT = 0x08 };
+    return instruction->encoding == LEGACY && instruction->map == MAP_0F &&
+           (instruction->opcode | POP_BIT | GS_BIT) == OP_POP_GS;
+}
+
 bool may_access_memory(const struct instruction *instruction) {
     if (has_memory_operand(instruction))
         return !is_base_opcode(instruction, OP_LEA) && !is_hint(instruction);
     if (instruction->map != MAP_BASE)
-        return is_masked_move(instruction);
+        return is_masked_move(instruction) || pushes_or_pops_segment(instruction);
     switch (instruction->opcode) {
     case OP_PUSH ... OP_POP + 7:
     case OP_PUSH_IMMEDIATE:
@@ -324,9 +330,17 @@ static bool is_group(const struct instruction *instruction) {
            (BETWEEN(opcode, OP_GROUP1_BYTE, OP_GROUP1_IMMEDIATE8) || opcode >= OP_SHIFT_BYTE);
 }
 
+/* The part of an immediate that decides how much is done: a dot product's choice of lanes, and how
+ * many frame pointers `enter` copies. */
+static unsigned deciding_immediate(const struct instruction *instruction) {
+    enum { NESTING_BITS = 0x1f };
+    uint8_t opcode = instruction->opcode, last = instruction->code[instruction->length - 1];
+    if (instruction->map == MAP_0F3A && (opcode == OP_DPPS || opcode == OP_DPPD))
+        return last >> 4;
+    return is_base_opcode(instruction, OP_ENTER) ? last & NESTING_BITS : 0;
+}
+
 uint64_t shape_key(const struct instruction *instruction) {
-    bool selects_lanes = instruction->map == MAP_0F3A &&
-                         (instruction->opcode == OP_DPPS || instruction->opcode == OP_DPPD);
     const struct {
         unsigned bits, value;
     } fields[] = {
@@ -340,7 +354,7 @@ uint64_t shape_key(const struct instruction *instruction) {
         {1, instruction->broadcast},
         {1, has_memory_operand(instruction)},
         {3, is_group(instruction) ? instruction->reg : 0},
-        {4, selects_lanes ? (uint8_t)decode_immediate(instruction) >> 4 : 0},
+        {5, deciding_immediate(instruction)},
     };
     uint64_t key = 0;
     for (size_t index = 0; index < sizeof fields / sizeof *fields; index++)
