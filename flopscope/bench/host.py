@@ -43,7 +43,7 @@ def data_caches(cpus: Sequence[int]) -> list[Cache]:
 
 
 def free_memory(sharers: int) -> int:
-    """This process's share of what the host and its job allow, and no more than `ulimit -v` does."""
+    """This process's share of what the host and its job allow, within `ulimit -v`."""
     own = psutil.Process().memory_info()
     shared = [psutil.virtual_memory().available // sharers]
     shared += (limit // sharers - own.rss for limit in _cgroup_limits())

@@ -30,10 +30,11 @@ def steps_for(names: Sequence[str], size: int, device: str, ranks: Ranks) -> lis
         cases = [case for name in names or offered for case in offered[name](one, size)]
         largest, free = max(cases, key=lambda case: case.memory), one.free_memory()
         if largest.memory > free:
+            step = "Choose a smaller --size" if size > 1 else "Free some"
             raise FlopscopeError(
                 f"{largest.name} at size {size} needs {text.size(largest.memory)}, and {one.name} "
                 f"has {text.size(free)} free{' for each rank' if one.ranks > 1 else ''}. "
-                f"{'Choose a smaller --size' if size > 1 else 'Free some'}, or name other workloads."
+                f"{step}, or name other workloads."
             )
         steps += (Step(one, case) for case in cases)
     return steps
