@@ -41,6 +41,8 @@ def regressions(runs: Sequence[Run], least: float) -> list[str]:
             failures.append(f"{run.label} did not finish")
         elif not run.seconds:
             failures.append(f"{run.label} has no time")
+        elif run.speedup is None and runs[0].seconds:
+            failures.append(f"{run.label} has no workload in common with {runs[0].label}")
         elif run is not runs[0] and run.speedup is not None and run.speedup < least:
             shown = f"{run.speedup:.3g}"
             speedup = shown if float(shown) < least else run.speedup
@@ -50,6 +52,9 @@ def regressions(runs: Sequence[Run], least: float) -> list[str]:
 
 def _about_pair(base: Side, side: Side) -> Iterator[str]:
     a, b = base.run, side.run
+    if side.typical.benchmarks:
+        yield from _about_workloads(base, side)
+        return
     if a.flops is not None and b.flops is not None and not same(a.flops, b.flops):
         yield (
             f"The work differs: {text.count(a.flops)} FLOPs in {a.label}, {text.count(b.flops)} in "
@@ -66,6 +71,12 @@ def _about_pair(base: Side, side: Side) -> Iterator[str]:
     yield from _about_regions(base, side)
 
 
+def _about_workloads(base: Side, side: Side) -> Iterator[str]:
+    if len({row.size for each in (base, side) for row in each.typical.benchmarks}) > 1:
+        yield f"{base.run.label} and {side.run.label} ran at different sizes, which changes rates."
+    yield from _about_lacking(base, side)
+
+
 def _within_noise(a: Run, b: Run) -> bool:
     if not (a.seconds and b.seconds) or same(a.seconds, b.seconds):
         return False
@@ -73,11 +84,15 @@ def _within_noise(a: Run, b: Run) -> bool:
     return slowest_best <= min(run.max_seconds or 0 for run in (a, b))
 
 
-def _about_regions(base: Side, side: Side) -> Iterator[str]:
+def _about_lacking(base: Side, side: Side) -> Iterator[str]:
     for one, other in ((base, side), (side, base)):
         alone = [region.path for names, region in one.regions.items() if names not in other.regions]
         if alone:
             yield f"Regions of {one.run.label} that {other.run.label} lacks: {listed(alone)}."
+
+
+def _about_regions(base: Side, side: Side) -> Iterator[str]:
+    yield from _about_lacking(base, side)
     unlike = [
         region.path
         for names, region in side.regions.items()
@@ -96,7 +111,7 @@ def _about_run(side: Side) -> Iterator[str]:
     for why in filter(None, map(why_unfinished, side.repeats)):
         subject = f"A repeat of {run.label}" if run.repeats > 1 else run.label
         yield f"{subject} {why}, so its time and work may be short."
-    if run.quality in _DOUBTS:
+    if run.quality in _DOUBTS and not side.typical.benchmarks:
         yield (
             f"The quality of {run.label} is {run.quality}: {_DOUBTS[run.quality]}. "
             "Its notes say why."

@@ -17,6 +17,8 @@ _SOFTWARE_NATIVE = "The software counter's native count is the number of arithme
 
 def finding(base: Side, side: Side) -> Finding:
     a, b = base.run, side.run
+    if side.typical.benchmarks:
+        return _of_workloads(a, side)
     clauses = filter(None, (_native_clause(a, b), _work_clause(a, b), _speed_clause(a, b)))
     return Finding(
         verdict=f"{b.label} against {a.label}: {'; '.join(clauses)}.",
@@ -27,6 +29,20 @@ def finding(base: Side, side: Side) -> Finding:
             *_machine_reasons(base, side),
             *_region_reasons(base, side),
         ],
+    )
+
+
+def _of_workloads(a: Run, side: Side) -> Finding:
+    b = side.run
+    ranked = sorted((row.speedup, row.path) for row in side.regions.values() if row.speedup)
+    if not b.speedup:
+        return Finding(verdict=f"{b.label} and {a.label} have no workload in common.", reasons=[])
+    (least, worst), (most, best) = ranked[0], ranked[-1]
+    return Finding(
+        verdict=f"{b.label} against {a.label}: {factor(b.speedup)} times the rate, as the "
+        f"geometric mean of {text.plural(len(ranked), 'workload')}.",
+        reasons=[f"They range from {factor(least)} for {worst} to {factor(most)} for {best}."]
+        * (len(ranked) > 1),
     )
 
 

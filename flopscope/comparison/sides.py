@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from flopscope import peaks
+from flopscope.comparison import workloads
 from flopscope.comparison.rows import Region, Run, Side
 from flopscope.normalise import Figures, combine
 from flopscope.summary import BenchmarkRow, RegionRow, Summary
@@ -41,9 +42,13 @@ def side_of(label: str, repeats: list[Summary], baseline: Side | None) -> Side:
         finished=not any(map(why_unfinished, repeats)),
         notes=list(dict.fromkeys(note for repeat in repeats for note in repeat.notes)),
     )
-    return Side(
-        run=run, regions=_regions(label, repeats, baseline), repeats=repeats, typical=typical
-    )
+    regions = _regions(label, repeats, baseline)
+    if typical.benchmarks:
+        speedups = workloads.speedups(repeats, baseline.repeats if baseline else repeats)
+        run.speedup = statistics.geometric_mean(speedups.values()) if speedups else None
+        for region in regions.values():
+            region.speedup = speedups.get(region.path)
+    return Side(run=run, regions=regions, repeats=repeats, typical=typical)
 
 
 def why_unfinished(summary: Summary) -> str | None:
@@ -73,8 +78,8 @@ def _regions(
     for repeat in repeats:
         for row in repeat.regions:
             found[tuple(row.names)].append(row)
-        for workload in repeat.benchmarks:
-            found[(f"{workload.name} ({workload.device}, size {workload.size})",)].append(workload)
+        for name, workload in workloads.named(repeat):
+            found[(name,)].append(workload)
     regions = {}
     for names, rows in found.items():
         median = _median(rows)

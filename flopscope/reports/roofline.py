@@ -9,6 +9,7 @@ from flopscope.reports import text
 from flopscope.summary import BenchmarkRow, GpuRow, Summary, Work
 
 _MOST_POINTS = 8
+_LEAST_SHARE = 0.01
 
 
 class Ceiling(NamedTuple):
@@ -60,7 +61,9 @@ def _of_cpu(summary: Summary, peak: Summary | None) -> Roofline:
     )
     works: list[tuple[str, Work]] = [("whole run", summary.cpu)]
     works += [(region.path, region) for region in busiest[: _MOST_POINTS - 1]]
-    measured = [row for row in _ceilings(peak) if row.device == "cpu"]
+    on_cpu = [row for row in _ceilings(peak) if row.device == "cpu"]
+    alone = len(summary.ranks) <= 1 and peaks.busy_threads(summary) == 1
+    measured = _for_precisions(_for_threads(on_cpu, alone), [summary.cpu])
     hosts = max(len(summary.hosts), 1)
     about = [_origin(measured, peak, peaks.of_cpu(summary), summary.machine.table)]
     if measured and hosts > 1:
@@ -76,14 +79,14 @@ def _of_cpu(summary: Summary, peak: Summary | None) -> Roofline:
         )
     else:
         about.append(_byte_events(summary, summary.machine.table, "cpu"))
-    return _roofline("CPU", works, measured, hosts, peaks.of_cpu(summary), about)
+    return _roofline("CPU", works, measured, peak, hosts, peaks.of_cpu(summary), about)
 
 
 def _of_gpus(summary: Summary, gpus: list[GpuRow], peak: Summary | None) -> Roofline:
     gpus = sorted(gpus, key=lambda gpu: -(gpu.flops or 0))[:_MOST_POINTS]
     first = gpus[0]
     on_gpus = [row for row in _ceilings(peak) if row.device != "cpu"]
-    measured = [row for row in on_gpus if row.device == on_gpus[0].device]
+    measured = _for_precisions([row for row in on_gpus if row.device == on_gpus[0].device], gpus)
     from_table = peaks.of_gpu(summary, first)
     about = [_origin(measured, peak, from_table, first.table)]
     if measured and peak and peak.gpus:
@@ -94,7 +97,7 @@ def _of_gpus(summary: Summary, gpus: list[GpuRow], peak: Summary | None) -> Roof
     else:
         about.append("The GPU's bytes were not counted, so the intensity is not known.")
     works = [(gpu_name(gpu), gpu) for gpu in gpus]
-    return _roofline(first.name, works, measured, 1, from_table, about)
+    return _roofline(first.name, works, measured, peak, 1, from_table, about)
 
 
 def gpu_name(gpu: GpuRow) -> str:
@@ -105,19 +108,21 @@ def _roofline(
     device: str,
     works: Sequence[tuple[str, Work]],
     measured: list[BenchmarkRow],
+    peak: Summary | None,
     copies: int,
     from_table: peaks.Peak | None,
     about: list[str],
 ) -> Roofline:
-    compute, bandwidth = [], []
-    for row in measured:
-        assert row.seconds
-        threads = row.details.get("threads")
-        name = row.name + (f", {text.plural(threads, 'thread')}" if type(threads) is int else "")
-        if row.ceiling == "compute":
-            compute.append(Ceiling(name, copies * row.expected_flops / row.seconds / 1e6))
-        else:
-            bandwidth.append(Ceiling(name, copies * (row.bytes_moved or 0) / row.seconds / 1e6))
+    # The ranks of a bench job ran at once, so a host's ceiling is the sum of its ranks'.
+    hosts = max(len(peak.hosts), 1) if peak else 1
+    compute: list[Ceiling] = []
+    bandwidth: list[Ceiling] = []
+    for name in dict.fromkeys(row.name for row in measured):
+        rows = [row for row in measured if row.name == name]
+        threads = sum(map(_threads, rows)) // hosts
+        label = name.removesuffix("-1core") + f", {text.plural(threads, 'thread')}" * bool(threads)
+        height = copies * sum(map(_rate, rows)) / hosts / 1e6
+        (compute if rows[0].ceiling == "compute" else bandwidth).append(Ceiling(label, height))
     if not compute and from_table:
         compute = [Ceiling("table's peak", from_table.mflops)]
     points = [Point(name, work.mflops, work.flops_per_byte) for name, work in works if work.mflops]
@@ -135,9 +140,36 @@ def _ceilings(peak: Summary | None) -> list[BenchmarkRow]:
     return [
         row
         for row in (peak.benchmarks if peak else [])
-        if row.ceiling and row.passed and (row.seconds or 0) > 0
-        if ((row.expected_flops if row.ceiling == "compute" else row.bytes_moved) or 0) > 0
+        if row.ceiling and row.passed and _rate(row) > 0
     ]
+
+
+def _rate(row: BenchmarkRow) -> float:
+    amount = row.expected_flops if row.ceiling == "compute" else row.bytes_moved
+    return (amount or 0) / row.seconds if row.seconds and row.seconds > 0 else 0
+
+
+def _threads(row: BenchmarkRow) -> int:
+    threads = row.details.get("threads")
+    return threads if type(threads) is int else 0
+
+
+def _for_threads(rows: list[BenchmarkRow], alone: bool) -> list[BenchmarkRow]:
+    """One core's ceilings for a run of one thread, and otherwise those of all cores."""
+    return [row for row in rows if row.name.endswith("-1core") == alone] or rows
+
+
+def _for_precisions(rows: list[BenchmarkRow], works: Sequence[Work]) -> list[BenchmarkRow]:
+    """Leaves out the roofs of precisions that the run hardly used, if that leaves any."""
+    used = {
+        precision
+        for work in works
+        for precision, flops in work.by_precision.items()
+        if flops >= _LEAST_SHARE * (work.flops or 0)
+    }
+    kept = [row for row in rows if row.details.get("precision") in {None, *used}]
+    has_roof = any(row.ceiling == "compute" for row in kept)
+    return kept if has_roof and "unknown" not in used else rows
 
 
 def _origin(

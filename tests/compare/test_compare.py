@@ -238,7 +238,16 @@ def test_workloads_compare_as_regions():
     slower = made.bench()
     slower.benchmarks[1].seconds = [0.4]
     speedups = {row.path: row.speedup for row in a_and_b(made.bench(), slower).regions}
-    assert (speedups["triad (cpu, size 1)"], speedups["peak-fp64 (cpu, size 1)"]) == (0.25, 1)
+    assert speedups == {"triad": 0.25, "peak-fp64": 1, "broken": None}
+
+
+def test_twice_the_cores_in_the_same_time_is_twice_the_rate():
+    wider = made.bench()
+    wider.benchmarks[0].expected_flops *= 2
+    wider.benchmarks[1].expected_flops *= 8
+    comparison = a_and_b(made.bench(), wider)
+    assert comparison.runs[1].speedup == pytest.approx(4)
+    assert "4 times the rate, as the geometric mean of 2 workloads" in comparison.notes[0]
 
 
 def test_a_machine_without_a_clock_has_no_peak():
