@@ -6,6 +6,7 @@ The peers report means, so our side is each run's median sample, not its best.
 """
 
 import argparse
+import math
 import os
 import re
 import statistics
@@ -23,6 +24,8 @@ from flopscope.bench.trial import uniform
 from flopscope.bench.workloads import bandwidth, dense
 
 LIKWID_SECONDS = 0.2
+SAMPLE_MILLISECONDS = 20
+WARM_UP_SAMPLES = 3
 HPL_ORDER = 4000
 HPL_BLOCK = 192
 # hpcc reads the first words of each line.
@@ -55,8 +58,10 @@ def likwid(kernel, total_bytes, threads, unit, iterations):
     """0 for a kernel that this CPU cannot run."""
     group = f"N:{total_bytes}B:{threads}"
     command = ["likwid-bench", "-t", kernel, "-W", group, "-i", str(max(round(iterations), 1))]
-    output = subprocess.run(command, capture_output=True, text=True).stdout
-    found = re.search(rf"^{unit}:\s*([\d.]+)", output, re.MULTILINE)
+    done = subprocess.run(command, capture_output=True, text=True)
+    found = re.search(rf"^{unit}:\s*([\d.]+)", done.stdout, re.MULTILINE)
+    if not found and "Illegal instruction" not in done.stderr:
+        raise SystemExit(f"{' '.join(command)} ended with {done.returncode}: {done.stderr}")
     return float(found[1]) / 1000 if found else 0
 
 
@@ -110,8 +115,11 @@ def hpcc_rows(cpu, rounds):
     yield row(f"linpack, N = {HPL_ORDER}, GFLOPS", f"hpcc on {blas}", *rates.values(), 100)
 
 
-def cublas_gflops(gpu, dtype, order, calls=20):
-    """cublasSgemm or cublasDgemm, back to back, by the card's own clock."""
+def cublas_gflops(gpu, dtype, order):
+    """cublasSgemm or cublasDgemm, back to back, by the card's own clock.
+
+    It runs for as long as our side does, since the card slows down as it meets its power limit.
+    """
     import cupy
     import numpy
     from cupy_backends.cuda.libs import cublas
@@ -121,14 +129,20 @@ def cublas_gflops(gpu, dtype, order, calls=20):
     gemm = cublas.sgemm if dtype == "float32" else cublas.dgemm
     arguments = (gpu.card.cublas_handle, 0, 0, order, order, order, one.ctypes.data)
     arguments += (a.data.ptr, order, b.data.ptr, order, zero.ctypes.data, c.data.ptr, order)
-    marks = [cupy.cuda.Event() for _ in range(runner.SAMPLES + 1)]
-    for mark in marks:
+
+    def milliseconds(calls):
+        start, end = cupy.cuda.Event(), cupy.cuda.Event()
+        start.record()
         for _ in range(calls):
             gemm(*arguments)
-        mark.record()
-    gpu.wait()
-    milliseconds = statistics.median(map(cupy.cuda.get_elapsed_time, marks, marks[1:]))
-    return 2 * order**3 * calls / milliseconds / 1e6
+        end.record()
+        end.synchronize()
+        return cupy.cuda.get_elapsed_time(start, end) / calls
+
+    calls = math.ceil(SAMPLE_MILLISECONDS / min(milliseconds(1), milliseconds(1)))
+    milliseconds(WARM_UP_SAMPLES * calls)
+    median = statistics.median(milliseconds(calls) for _ in range(runner.SAMPLES))
+    return 2 * order**3 / median / 1e6
 
 
 def gpu_rows(_cpu, rounds):

@@ -25,7 +25,7 @@ def steps_for(names: Sequence[str], size: int, device: str, ranks: Ranks) -> lis
     """No `names` means all that the device has. Nothing large is allocated yet."""
     devices: Sequence[Cpu | Gpu] = [_cpu(ranks)] if device == "cpu" else _gpus(device, ranks)
     offered = workloads.ON_CPU if device == "cpu" else workloads.ON_GPU
-    steps = []
+    steps: list[Step] = []
     for one in devices:
         cases = [case for name in names or offered for case in offered[name](one, size)]
         largest, free = max(cases, key=lambda case: case.memory), one.free_memory()

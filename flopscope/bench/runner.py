@@ -30,23 +30,24 @@ def fill(
     # A host's ranks start each timing together, so that they contend as a real job's would. One
     # that has fewer cases than another still meets it as often.
     meetings = max(ranks.on_host(len(steps)))
-    roofs: dict[tuple[str, str], list[Benchmark]] = {}
+    roofs: dict[str, list[Benchmark]] = {}
     for step in steps:
         starting(f"timing {step.case.name} on {step.device.name}")
         with _selected(step):
             benchmark, roof = _timed(step, size, ranks)
         profile.benchmarks.append(benchmark)
         if roof:
-            roofs.setdefault((benchmark.device, roof), []).append(benchmark)
+            roofs.setdefault(roof, []).append(benchmark)
     for _ in range(meetings - len(steps) + 1):
         ranks.on_host(None)
-    for rivals in roofs.values():
-        _keep_highest(rivals)
+    _keep_highest(list(roofs.values()), ranks)
 
+    counting_began = time.perf_counter()
     for step, benchmark in zip(steps, profile.benchmarks, strict=True):
         starting(f"counting {step.case.name} on {step.device.name}")
         with _selected(step):
             benchmark.counts = _counted(step) if benchmark.expected_flops else None
+    profile.seconds = time.perf_counter() - counting_began
     for device in dict.fromkeys(step.device for step in steps):
         device.fill(profile)
     profile.notes = list(dict.fromkeys(profile.notes))
@@ -57,6 +58,7 @@ def sample(
     run: Callable[[], object], trial: Trial, wait: Callable[[], None]
 ) -> tuple[list[float], object]:
     """The seconds of one pass in each sample, after a warm-up, and the last pass's result."""
+    result: object = None
 
     def seconds_a_pass(passes: int) -> float:
         nonlocal result
@@ -71,7 +73,6 @@ def sample(
         wait()
         return (time.perf_counter() - start) / passes
 
-    result: object = None
     # The first pass compiles, plans and allocates.
     shortest = seconds_a_pass(1)
     warm = time.perf_counter() + _WARM_UP_SECONDS
@@ -128,11 +129,14 @@ def _timed(step: Step, size: int, ranks: Ranks) -> tuple[Benchmark, str | None]:
     return benchmark, trial.roof
 
 
-def _keep_highest(rivals: list[Benchmark]) -> None:
-    highest = max(rivals, key=lambda one: (one.passed, one.expected_flops / min(one.seconds)))
-    for benchmark in rivals:
-        if benchmark is not highest:
-            benchmark.ceiling = None
+def _keep_highest(roofs: list[list[Benchmark]], ranks: Ranks) -> None:
+    """Ranks choose together, so that their ceilings have one name and add up."""
+    passed = (one for rivals in roofs for one in rivals if one.passed)
+    rates = ranks.everywhere({one.name: one.expected_flops / min(one.seconds) for one in passed})
+    for rivals in roofs:
+        rivals.sort(key=lambda one: sum(of_rank.get(one.name, 0) for of_rank in rates))
+        for slower in rivals[:-1]:
+            slower.ceiling = None
 
 
 def _add_up(profile: Profile) -> None:
@@ -145,7 +149,7 @@ def _add_up(profile: Profile) -> None:
     profile.counts = counts_on("cpu")
     for gpu in profile.gpus:
         gpu.counts = counts_on(f"gpu:{gpu.index}")
-    profile.seconds = profile.retimed_seconds = sum(min(row.seconds) for row in rows) or None
+    profile.retimed_seconds = sum(min(row.seconds) for row in rows) or None
     missed = dict.fromkeys(row.name for row in rows if row.counts is None)
     if missed and any(row.counts for row in rows):
         profile.unseen.append(f"These could not be counted in full: {', '.join(missed)}.")

@@ -27,7 +27,8 @@ static void try_peak(struct peak_kernel kernel) {
         memcpy(registers + i * format->bytes, &format->one, format->bytes);
     kernel.run(STEPS, registers);
     for (size_t i = 0; i < values; i++) {
-        uint64_t right = i < (kernel.fmas + kernel.adds) * kernel.lanes ? format->last : format->one;
+        uint64_t right =
+            i < (kernel.fmas + kernel.adds) * kernel.lanes ? format->last : format->one;
         wrong += memcmp(registers + i * format->bytes, &right, format->bytes) != 0;
     }
     printf("%s-%s x%u:%zu\n", kernel.precision, kernel.width, kernel.lanes, wrong);

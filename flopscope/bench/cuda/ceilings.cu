@@ -23,7 +23,8 @@ __device__ void step(half_pair &chain, half_pair one) {
     asm("fma.rn.f16x2 %0, %0, %1, %1;" : "+r"(chain.bits) : "r"(one.bits));
 }
 
-// Adds 1 to each of an item's chains `steps` times, a multiple of UNROLL. `ones` has CHAINS of them.
+// Adds 1 to each of an item's chains `steps` times, a multiple of UNROLL. `ones` has CHAINS of
+// them.
 template <typename T>
 __device__ void peak(long long item, long long items, T *results, const T *ones, int steps) {
     T chains[CHAINS];

@@ -18,6 +18,7 @@
 
 /* `whole` is the letter by which a register is loaded and stored. No predicate register is live
  * across a call. */
+// clang-format off
 #define PEAK(name, before, whole, instruction, store)                                              \
     static void name(uint64_t steps, void *registers) {                                            \
         __asm__ volatile(EXTENSIONS before "\n" EACH(ALL ",31", "ldr " whole "\\n, [%[registers]]")\
@@ -29,6 +30,7 @@
                            "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18",    \
                            "v19", "v20", "v21", "v22", "v23", "v31");                              \
     }
+// clang-format on
 
 #define FAMILY(precision, type, arrangement, bytes)                                                \
     PEAK(precision##_scalar, "", type, "fmadd " type "\\n, " type "31, " type "31, " type "\\n",   \
@@ -72,6 +74,7 @@ uint32_t flopscope_peak_kernels(struct peak_kernel kernels[MAX_KERNELS]) {
 
 TRIAD(triad_128, 16, PLAIN_STORE)
 
+// clang-format off
 #define SVE_TRIAD(name, store)                                                                     \
     static void name(double *a, const double *b, const double *c, double scale, uint64_t length,   \
                      uint64_t sweeps) {                                                            \
@@ -90,6 +93,7 @@ TRIAD(triad_128, 16, PLAIN_STORE)
                              : "cc", "memory", "v0", "v1", "v2");                                  \
         }                                                                                          \
     }
+// clang-format on
 
 SVE_TRIAD(triad_sve, "st1d")
 SVE_TRIAD(streaming_sve, "stnt1d")

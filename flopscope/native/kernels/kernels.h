@@ -34,7 +34,10 @@ EXPORT uint32_t flopscope_peak_kernels(struct peak_kernel kernels[MAX_KERNELS]);
 EXPORT uint32_t flopscope_triad_kernels(struct triad_kernel kernels[MAX_KERNELS]);
 
 /* For use in those two, which have a `count` of the kernels so far. */
-#define OFFER(...) kernels[count++] = (__typeof__(*kernels)){__VA_ARGS__}
+#define OFFER(...)                                                                                 \
+    kernels[count++] = (__typeof__(*kernels)) {                                                    \
+        __VA_ARGS__                                                                                \
+    }
 
 /* Keeps stores in address order, and sweeps, which all store the same values, from merging. */
 #define IN_ORDER() __asm__ volatile("" ::: "memory")
@@ -53,7 +56,7 @@ EXPORT uint32_t flopscope_triad_kernels(struct triad_kernel kernels[MAX_KERNELS]
                     uint64_t i = turn + k * LANES;                                                 \
                     vector sum = *(const vector *)(b + i) + scale * *(const vector *)(c + i);      \
                     store(a + i, sum);                                                             \
-                    IN_ORDER();                                                                \
+                    IN_ORDER();                                                                    \
                 }                                                                                  \
         }                                                                                          \
     }

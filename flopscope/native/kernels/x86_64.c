@@ -13,6 +13,7 @@
 #define LAST_7 "7,8,9,10,11,12,13"
 #define EACH(numbers, instruction) ".irp n," numbers "\n" instruction "\n.endr\n"
 
+// clang-format off
 #define PEAK(name, move, reg, bytes, step, leave)                                                  \
     static void name(uint64_t steps, void *registers) {                                            \
         __asm__ volatile(EACH(ALL ",15", move " (%[registers]), %%" reg "\\n")                     \
@@ -23,6 +24,7 @@
                          : "cc", "memory", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", \
                            "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm15");   \
     }
+// clang-format on
 
 #define FMA(type, reg) "vfmadd231" type " %%" reg "15, %%" reg "15, %%" reg "\\n"
 #define AVX(operation, type, reg) "v" operation type " %%" reg "15, %%" reg "\\n, %%" reg "\\n"
@@ -39,8 +41,8 @@
          EACH(FIRST_7, AVX("add", type, "ymm")) EACH(LAST_7, AVX("mul", type, "ymm")),             \
          "vzeroupper")
 #define UNFUSED_SSE(name, move, type, bytes)                                                       \
-    PEAK(name, move, "xmm", bytes,                                                                 \
-         EACH(FIRST_7, SSE("add", type)) EACH(LAST_7, SSE("mul", type)), "")
+    PEAK(name, move, "xmm", bytes, EACH(FIRST_7, SSE("add", type)) EACH(LAST_7, SSE("mul", type)), \
+         "")
 
 #define FAMILY(precision, scalar, packed, bytes)                                                   \
     UNFUSED_SSE(precision##_unfused_scalar, "mov" scalar, scalar, bytes)                           \
@@ -109,9 +111,11 @@ uint32_t flopscope_peak_kernels(struct peak_kernel kernels[MAX_KERNELS]) {
 
 /* Streaming stores go round the caches, and do not read the line first. The lock that a thread
  * takes when it returns to Python orders them. */
+// clang-format off
 #define TRIADS(bits, features, stream)                                                             \
     __attribute__((target(features))) TRIAD(triad_##bits, bits / 8, PLAIN_STORE)                   \
     __attribute__((target(features))) TRIAD(streaming_##bits, bits / 8, stream)
+// clang-format on
 
 TRIADS(128, "sse2", _mm_stream_pd)
 TRIADS(256, "avx,fma", _mm256_stream_pd)
