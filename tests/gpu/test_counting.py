@@ -235,3 +235,23 @@ def test_python_regions_give_each_pass_its_gpu_work(cards, launcher, cuda_starts
         cards.done = subprocess.run(command, env=cards.environment, capture_output=True, text=True)
     expected = [11 * 10**9, 10**10, 0, 11 * 10**9]
     assert list(map(int, cards.done.stdout.split())) == expected, cards.done.stderr
+
+
+SWITCHING = f"""
+import ctypes, sys
+from flopscope.backends import gpu
+from flopscope.normalise import normalise
+step, hook = ctypes.CDLL(sys.argv[1]).step, gpu.region_hook()
+step(b"use:0")
+for exact in (False, True, False):
+    hook.replay(exact)
+    work = hook.enter()
+    step(b"launch:kernel:{FP32_PIPE}=1,{DFMA}=1")
+    work.leave()
+    print(normalise(hook.gpus()[0].source, work.counts()[0], 1).flops)
+"""
+
+
+def test_a_process_without_the_launcher_can_switch_modes_between_passes(cards):
+    command = [sys.executable, "-c", SWITCHING, cards.libraries / "steps.so"]
+    assert subprocess.check_output(command, env=cards.environment).split() == [b"64", b"2", b"64"]

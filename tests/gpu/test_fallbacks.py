@@ -41,6 +41,12 @@ def test_the_report_and_doctor_name_the_cause(cards, cause):
     assert words in subprocess.check_output(command, env=environment, text=True)
 
 
+def test_one_line_of_the_users_adds_a_chip(cards, tmp_path):
+    (tmp_path / "zz900.toml").write_text('inherits = "gh100"')
+    summary = cards.run("use:0", KERNEL, MOCK_CHIP="ZZ900", FLOPSCOPE_TABLES=str(tmp_path))
+    assert (summary["gpus"][0]["flops"], summary["gpus"][0]["quality"]) == (5, "exact")
+
+
 def test_doctor_tries_each_card_and_gives_away_no_uuid(cards):
     done = cards.flopscope("doctor", "--format", "json")
     text = done.stdout

@@ -45,6 +45,13 @@ class RegionHook:
     def wait(self) -> None:
         self._bridge.wait()
 
+    def replay(self, exact: bool) -> None:
+        """Count later passes exactly, or fast again. It does nothing under the launcher.
+
+        Read the counts of earlier passes first. The process's totals then mix the two sets.
+        """
+        self._bridge.replay(exact)
+
     def gpus(self) -> list[Gpu]:
         return [use.gpu() for use in usage.usages([self._bridge.report()]).values()]
 

@@ -1,15 +1,14 @@
 """What all of a run's processes did on each card, and the profile's record of it."""
 
-import ctypes
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
 
 from msgspec.structs import replace
 
 from flopscope.backends.gpu.causes import cause_of
 from flopscope.backends.gpu.plan import chip_tables
 from flopscope.backends.gpu.report import GRAPH_PREFIX, Card, Problem, Report, Share
+from flopscope.backends.software.names import demangled
 from flopscope.counts import add_counts
 from flopscope.profile import Counts, Function, Gpu, Source
 from flopscope.table_schema import Quality, Table
@@ -70,7 +69,7 @@ class Usage:
         for report in self.reports:
             for name, shares in report.kernels.items():
                 if counts := report.counts(shares).get(self.card.uuid):
-                    parts.setdefault(_demangled(name), []).append(counts)
+                    parts.setdefault(demangled(name), []).append(counts)
         return [
             Function(name=name, module=f"gpu{self.index}", counts=add_counts(counts))
             for name, counts in parts.items()
@@ -134,19 +133,3 @@ def _with_graphs(table: Table) -> Table:
     ]
     both = replace(exact, extras=[*exact.extras, *events], terms=exact.terms + terms)
     return replace(table, events=table.events | events, sets=table.sets | {"exact": both})
-
-
-@cache
-def _demangled(name: str) -> str:
-    try:
-        runtime = ctypes.CDLL("libstdc++.so.6")
-    except OSError:
-        return name
-    demangle = runtime["__cxa_demangle"]
-    demangle.restype = ctypes.c_void_p
-    text = demangle(name.encode(), None, None, None) if name.startswith("_Z") else None
-    if not text:
-        return name
-    readable = ctypes.string_at(text).decode(errors="replace")
-    runtime.free(ctypes.c_void_p(text))
-    return readable

@@ -150,6 +150,12 @@ EXPORT bool flopscope_gpu_join(void) {
     return true;
 }
 
+/* Changes the mode, between regions. The launcher's choice stands. */
+EXPORT void flopscope_gpu_replay(bool exact) {
+    if (!plan.folder)
+        plan.exact = exact;
+}
+
 /* A pass is a tally of the caller's own, for one time through a region. */
 EXPORT struct tally *flopscope_gpu_enter_pass(void) {
     lock();

@@ -1,4 +1,4 @@
-/* What to count, as backends/gpu/plan.py wrote it. Set once, before CUDA calls the bridge. */
+/* What to count, as backends/gpu/plan.py wrote it. Set before CUDA calls the bridge. */
 #ifndef FLOPSCOPE_CUPTI_PLAN_H
 #define FLOPSCOPE_CUPTI_PLAN_H
 
