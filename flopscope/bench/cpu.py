@@ -90,12 +90,12 @@ class Cpu:
         with self._pools.limit(limits=trial.threads if trial.blas else 1):
             yield {"threads": trial.threads}
 
-    def count(self, run: Callable[[], object]) -> Counts | None:
+    def count(self, trial: Trial) -> Counts | None:
         self._counted += 1
         path = [f"bench {self._counted}"]
         # Why nothing can count becomes a note.
         with warnings.catch_warnings(action="ignore"), flopscope.region(path[0]):
-            run()
+            trial.run()
         rows = (row for row in flopscope.results().regions if row.path[-1:] == path)
         return next((row.counts for row in rows if row.quality is None), None)
 

@@ -13,7 +13,7 @@ import cupyx.scipy.fft
 import cupyx.scipy.linalg
 import cupyx.scipy.sparse
 import pynvml
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from flopscope import profile as stored
 from flopscope.backends.gpu import nvml, region_hook
@@ -140,15 +140,18 @@ class Gpu:
         readings = asdict(telemetry) | {"throttling": ", ".join(telemetry.throttling) or None}
         details.update((name, value) for name, value in readings.items() if value is not None)
 
-    def count(self, run: Callable[[], object]) -> stored.Counts | None:
+    def count(self, trial: Trial) -> stored.Counts | None:
         counter = _counter()
         if counter is None:
             return None
+        counter.replay(trial.replayed)
         counted = counter.enter()
-        run()
+        trial.run()
         counter.wait()
         counted.leave()
-        return counted.counts().get(self.index)
+        counts = counted.counts().get(self.index)
+        counter.replay(False)
+        return counts
 
     def fill(self, profile: stored.Profile) -> None:
         counter = _counter()
@@ -159,7 +162,8 @@ class Gpu:
             source=stored.Source(backend="none"),
             counts=stored.Counts(),
         )
-        profile.gpus.append(next(found, uncounted))
+        # Replayed passes and the others are read by different events, so there is no total.
+        profile.gpus.append(replace(next(found, uncounted), counts=stored.Counts(), kernels=[]))
         profile.notes += (
             counter.notes()
             if counter

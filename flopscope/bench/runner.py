@@ -142,13 +142,7 @@ def _keep_highest(roofs: list[list[Benchmark]], ranks: Ranks) -> None:
 def _add_up(profile: Profile) -> None:
     """The profile's totals are for one pass of each workload that does arithmetic."""
     rows = [row for row in profile.benchmarks if row.expected_flops]
-
-    def counts_on(device: str) -> Counts:
-        return add_counts(row.counts for row in rows if row.counts and row.device == device)
-
-    profile.counts = counts_on("cpu")
-    for gpu in profile.gpus:
-        gpu.counts = counts_on(f"gpu:{gpu.index}")
+    profile.counts = add_counts(row.counts for row in rows if row.counts and row.device == "cpu")
     profile.retimed_seconds = sum(min(row.seconds) for row in rows) or None
     missed = dict.fromkeys(row.name for row in rows if row.counts is None)
     if missed and any(row.counts for row in rows):
@@ -164,4 +158,4 @@ def _counted(step: Step) -> Counts | None:
         else:
             trial.run()
         step.device.wait()
-        return step.device.count(trial.run)
+        return step.device.count(trial)

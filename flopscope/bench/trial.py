@@ -54,6 +54,8 @@ class Trial:
     # Of the trials with one `roof`, the fastest becomes a roofline's ceiling.
     ceiling: Literal["compute", "bandwidth"] | None = None
     roof: str | None = None
+    # A GPU counts exactly by replaying each kernel, which takes too long where there are thousands.
+    replayed: bool = True
     # Short passes are repeated until a sample takes this long.
     sample_seconds: float = 0.02
     details: Details = field(default_factory=dict)

@@ -76,6 +76,7 @@ def solve(device: Device, order: int) -> Trial:
         run=run,
         check=check,
         reset=partial(device.xp.copyto, factors, a),
+        replayed=False,
         flops=(4 * order**3 + 9 * order**2) // 6,
         threads=device.blas_threads,
         blas=True,
