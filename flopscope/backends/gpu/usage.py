@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from flopscope.backends.gpu.causes import cause_of
 from flopscope.backends.gpu.plan import chip_tables
 from flopscope.backends.gpu.report import GRAPH_PREFIX, Card, Problem, Report, Share
-from flopscope.backends.software.names import demangled
 from flopscope.counts import add_counts
 from flopscope.profile import Counts, Function, Gpu, Source
 from flopscope.table_schema import Quality, Table
@@ -65,6 +64,10 @@ class Usage:
         return list(dict.fromkeys(notes + ([GRAPH_NOTE] if self.has_graphs else [])))
 
     def _kernels(self) -> list[Function]:
+        if not self.exact:
+            return []
+        from flopscope.backends.software.names import demangled
+
         parts: dict[str, list[Counts]] = {}
         for report in self.reports:
             for name, shares in report.kernels.items():
