@@ -51,7 +51,7 @@ def exact(run):
 
 
 def unchanged(folder, *command, variables=None, result=None):
-    """Compares stdout, or the file named `result`. The counted run comes first, with cold caches."""
+    """Compares stdout, or the file `result`. The counted run comes first, with cold caches."""
     run = succeeds(folder, *command, variables=variables)
     seen = (folder / result).read_bytes() if result else run.done.stdout
     if result:
