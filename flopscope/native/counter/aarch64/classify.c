@@ -114,7 +114,7 @@ static const struct encoding floating[] = {
     {0x8fbfdc00, 0x0ea1d800, 0, D | N, ARITHMETIC, 0},          /* fsqrt, estimates */
     {0x8fffdc00, 0x0ef9d800, 0, D | N, ARITHMETIC, 0},          /* the same, FP16 */
     {0x8f3fcc00, 0x0e30c800, 0, D | N, ARITHMETIC, 0},          /* across lanes, pairwise */
-    {0x8f000400, 0x0f000000, 0, D | N | BITS(21, 16) | BITS(11, 11), ARITHMETIC, 0}, /* indexed */
+    {0x8f000400, 0x0f000000, 0, D | N | M, ARITHMETIC, 0},      /* indexed */
     {0, 0, 0, 0, 0, 0},
 };
 
@@ -144,7 +144,8 @@ static const struct encoding scalable[] = {
     {0xff20c000, 0x25208000, D, 0, 0, 0},                       /* cntp, incp */
     {0x80000000, 0x00000000, 0, 0, MAY_WRITE_PREDICATE, 0},
     {0xffc0e000, 0x85800000, N, BITS(21, 16) | BITS(12, 0), MEMORY | MAY_WRITE_PREDICATE, 0},
-    {0x9fc0a000, 0x85800000, N, BITS(21, 16) | BITS(12, 0), MEMORY, 0},    /* ldr, str */
+    {0xffc0e000, 0x85804000, N, BITS(21, 16) | BITS(12, 0), MEMORY, 0},    /* ldr of a vector */
+    {0xffc0a000, 0xe5800000, N, BITS(21, 16) | BITS(12, 0), MEMORY, 0},    /* str */
     {0xfe408000, 0x84408000, N, BITS(21, 16) | BITS(12, 0), MEMORY, 0},    /* ld1r */
     {0, 0, N | M, D | N | PG | BITS(19, 16), MEMORY, 0},
 };

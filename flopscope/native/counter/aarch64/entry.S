@@ -74,6 +74,21 @@
     stlr w17, [x16]
 .endm
 
+/* Follows set_state. Whoever asks for attention sets it and then reads the state; here the order is
+ * reversed. */
+.macro read_attention
+    add x16, x16, #SLAB_ATTENTION
+    ldar w17, [x16]
+.endm
+
+#define CFA_EXPRESSION 0x10
+#define OP_BASE_REGISTER 0x70
+
+/* The register is at [x28, offset]; the offset takes two bytes of LEB128. */
+.macro saved_in_thread register, offset
+    .cfi_escape CFA_EXPRESSION, \register, 3, OP_BASE_REGISTER + 28, \offset & 0x7f | 0x80, \offset >> 7
+.endm
+
     .bss
 label intercepted_calls
     .zero 1 << 16
@@ -94,23 +109,36 @@ label isa_gate_filter
     cbz w17, isa_gate_call
     mov w16, #REASON_CALL
     b isa_enter_runtime
+label isa_gate_held
+    set_state STATE_IN_CACHE
+    mov w16, #REASON_CALL_HELD
+    b isa_enter_runtime
 label isa_gate_call
     stp x8, x0, [x28, #AT_CALL_NUMBER]
     ldr x16, [x28, #AT_GENERAL(28)]
     str x16, [x28, #AT_CALL_STOLEN]
     set_state STATE_IN_CALL
+    read_attention
+    sub w17, w17, #WANTED_NOW
+    cbz w17, isa_gate_held
     pair ldp, x28, 16, 17
 label isa_gate_trap
+    /* A parked thread can be cancelled natively, so the unwinder has to get past here. x30 is the
+     * program's, so another column carries the return address. */
+    .cfi_startproc simple
+    .cfi_return_column 16
+    .cfi_def_cfa sp, 0
+    saved_in_thread 16, AT_CALL_RETURN
+    saved_in_thread 28, AT_CALL_STOLEN
     svc #0
 label isa_gate_return
     pair stp, x28, 16, 17
+    .cfi_endproc
 label isa_gate_returned
     ldr x16, [x28, #AT_CALL_STOLEN]
     str x16, [x28, #AT_GENERAL(28)]
-    /* Whoever asks for attention sets it and then reads the state; here the order is reversed. */
     set_state STATE_IN_CACHE
-    add x16, x16, #SLAB_ATTENTION
-    ldar w17, [x16]
+    read_attention
     cbnz w17, 1f
     ldr x16, [x28, #AT_CALL_RETURN]
     ldr x17, [x28, #AT_LOOKUP]
@@ -126,10 +154,10 @@ label isa_enter_saved
     mov x0, sp
     mrs x1, nzcv
     stp x0, x1, [x28, #AT_STACK]
-    /* At the program's own system call, the vectors are dead. Its two reasons are neighbours. */
+    /* At the program's own system call, the vectors are dead. Its reasons are the last ones. */
     ldr w19, [x28, #AT_HAS_SVE]
     add w16, w16, #(1 << 32) - REASON_CALL
-    lsr w16, w16, #1
+    lsr w16, w16, #2
     cbnz w16, 1f
     mov w19, #0
 1:  cbz w19, isa_enter_blocking

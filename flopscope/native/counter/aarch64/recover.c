@@ -4,9 +4,10 @@
 #include "isa.h"
 #include "runtime.h"
 
-extern const uint8_t isa_gate[], isa_gate_filter[], isa_gate_trap[], isa_gate_returned[],
-    isa_enter_runtime[], isa_enter_reasoned[], isa_enter_saved[], isa_enter_borrowed_predicate[],
-    isa_enter_blocking[], isa_leave_unblocked[], isa_switching_end[], isa_signal_blocked[];
+extern const uint8_t isa_gate[], isa_gate_filter[], isa_gate_held[], isa_gate_trap[],
+    isa_gate_returned[], isa_enter_runtime[], isa_enter_reasoned[], isa_enter_saved[],
+    isa_enter_borrowed_predicate[], isa_enter_blocking[], isa_leave_unblocked[],
+    isa_switching_end[], isa_signal_blocked[];
 
 static bool within(uint64_t pc, const uint8_t *start, const uint8_t *end) {
     return pc >= (uint64_t)start && pc < (uint64_t)end;
@@ -31,7 +32,7 @@ static void recover_gate(const struct registers *registers, struct context *cont
         pc < (uint64_t)isa_gate_trap ? registers->context.general[STOLEN] : registers->call_stolen;
     if (!within(pc, isa_gate_trap, isa_gate_returned))
         give_back_scratch(registers, context);
-    progress->at_gate = pc >= (uint64_t)isa_gate_call;
+    progress->at_gate = pc >= (uint64_t)isa_gate_held;
 }
 
 static void recover_switching(struct thread *thread, struct context *context,
@@ -53,7 +54,8 @@ static void recover_switching(struct thread *thread, struct context *context,
         return;
     }
     context->pc = runtime_entry_pc(thread);
-    progress->at_gate = registers->reason == REASON_CALL_RETURNED;
+    progress->at_gate =
+        registers->reason == REASON_CALL_RETURNED || registers->reason == REASON_CALL_HELD;
     /* All but FFR have been saved. */
     if (within(pc, isa_enter_borrowed_predicate, isa_enter_blocking))
         frame_write_vectors(context->frame, registers->vectors, state_bytes - predicate_bytes);

@@ -31,9 +31,11 @@
 #define REASON_LOOKUP 0xfffffff0
 #define REASON_CALL 0xfffffff1
 #define REASON_CALL_RETURNED 0xfffffff2
+#define REASON_CALL_HELD 0xfffffff3
 
 #define STATE_IN_CACHE 3
 #define STATE_IN_CALL 4
+#define WANTED_NOW 1
 
 /* A signal frame is a siginfo and then a ucontext. The kernel uses the first 8 of the 128 bytes of
  * its mask; isa_signal_entry keeps in the last 24 what the handler is to start with. */
@@ -130,7 +132,8 @@ CHECK_OFFSET(reason, AT_REASON);
 CHECK_OFFSET(has_sve, AT_HAS_SVE);
 CHECK_OFFSET(vectors, AT_VECTORS);
 _Static_assert(offsetof(struct slab, state) == 0, "state");
-_Static_assert(offsetof(struct slab, attention) == SLAB_ATTENTION, "attention");
+_Static_assert(offsetof(struct slab, attention) == SLAB_ATTENTION && WANTED_NOW == ATTENTION_NOW,
+               "attention");
 _Static_assert(THREAD_FREE == 0 && STATE_IN_CACHE == THREAD_IN_CACHE &&
                    STATE_IN_CALL == THREAD_IN_CALL,
                "states");
