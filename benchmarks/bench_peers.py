@@ -152,17 +152,19 @@ def gpu_rows(_cpu, rounds):
     names = ("maxflops", "gemm", "triad", "powerspectrum")
     cases = {case.name: case.prepare for name in names for case in workloads.ON_GPU[name](gpu, 4)}
     per_cycle = tables.load("sm_{}{}".format(*gpu.capability)).peak
+    # First, since the clock takes a while to recover from a GEMM.
+    for precision in ("fp32", "fp64"):
+        trial, seconds, seen = measured(gpu, cases[f"maxflops-{precision}"])
+        peak = per_cycle[precision] * gpu.multiprocessors * seen["clock_mhz"] / 1000
+        basis = f"the peak at {seen['clock_mhz']:,.0f} MHz"
+        yield row(f"maxflops-{precision}, GFLOPS", basis, trial.flops / seconds / 1e9, peak, 95)
+
     for precision, dtype, order in (("fp32", "float32", 4096), ("fp64", "float64", 2048)):
         ours = partial(giga, gpu, cases[f"gemm-{precision}"])
         rates = interleaved(
             {"ours": ours, "direct": partial(cublas_gflops, gpu, dtype, order)}, rounds
         )
         yield row(f"gemm-{precision}, GFLOPS", "cuBLAS, called directly", *rates.values(), 97)
-
-        trial, seconds, seen = measured(gpu, cases[f"maxflops-{precision}"])
-        peak = per_cycle[precision] * gpu.multiprocessors * seen["clock_mhz"] / 1000
-        basis = f"the peak at {seen['clock_mhz']:,.0f} MHz"
-        yield row(f"maxflops-{precision}, GFLOPS", basis, trial.flops / seconds / 1e9, peak, 95)
 
     names = ["triad-memory", *(name for name in cases if name.startswith("powerspectrum"))]
     rates = interleaved({n: partial(giga, gpu, cases[n], "bytes_moved") for n in names}, rounds)

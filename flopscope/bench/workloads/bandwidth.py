@@ -139,8 +139,8 @@ def _triad_on_gpu(gpu: "Gpu", length: int, sweeps: int) -> Trial:
 
 def bus(gpu: "Gpu", size: int) -> Iterator[Case]:
     total = _BUS_BYTES[size - 1]
-    yield Case("bus-to-device", 3 * total, partial(_bus, gpu, total, to_device=True))
-    yield Case("bus-to-host", 3 * total, partial(_bus, gpu, total, to_device=False))
+    yield Case("bus-to-device", 4 * total, partial(_bus, gpu, total, to_device=True))
+    yield Case("bus-to-host", 4 * total, partial(_bus, gpu, total, to_device=False))
 
 
 def _bus(gpu: "Gpu", total: int, *, to_device: bool) -> Trial:
@@ -150,9 +150,8 @@ def _bus(gpu: "Gpu", total: int, *, to_device: bool) -> Trial:
     (on_card if to_device else on_host).fill(0)
 
     def check(_: object) -> Verdict:
-        if not to_device:
-            on_card.set(on_host)
-        return Verdict(int((on_card != sent).sum()), 0)
+        arrived = on_card if to_device else gpu.xp.asarray(on_host)
+        return Verdict(int((arrived != sent).sum()), 0)
 
     return Trial(
         run=partial(on_card.set, on_host) if to_device else partial(on_card.get, out=on_host),

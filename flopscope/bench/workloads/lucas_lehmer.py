@@ -117,6 +117,7 @@ def _trial(device: Device, exponent: int, length: int) -> Trial:
         check=partial(_check, device, exponent, length),
         # Two real FFTs at 2.5 n log2 n, n / 2 complex products, and two weightings.
         flops=_STEPS_TIMED * round(length * (5 * math.log2(length) + 5)),
+        replayed=False,
         # A card's power and load are means over about a second.
         sample_seconds=0.05 if device.xp is np else 0.3,
         details={"exponent": exponent, "length": length},

@@ -44,7 +44,7 @@ _TENSOR_TYPES = {
 def on_cpu(cpu: Cpu, size: int) -> Iterator[Case]:
     for suffix, threads in thread_counts(cpu).items():
         for kernel in native.peak_kernels():
-            mixed = "-mixed" if kernel.fmas and kernel.adds else ""
+            mixed = "+add" if kernel.fmas and kernel.adds else ""
             name = f"maxflops-{kernel.precision.decode()}-{kernel.width.decode()}{mixed}{suffix}"
             yield Case(name, MIB, partial(_chains_on_cpu, cpu, kernel, threads, size))
 

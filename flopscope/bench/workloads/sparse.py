@@ -119,6 +119,7 @@ def _cg(device: Device, edge: int) -> Trial:
         run=run,
         check=check,
         flops=2 * rows + _CG_ITERATIONS * (2 * nonzeros + 10 * rows),
+        replayed=False,
         bytes_moved=_CG_ITERATIONS * traffic,
         threads=len(parts),
         details={"edge": edge, "iterations": _CG_ITERATIONS},
