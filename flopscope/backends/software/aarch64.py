@@ -81,12 +81,13 @@ def _bytes_moved(mnemonic: str, operands: str, unit_bytes: int) -> tuple[int, in
         return 0, 0
     if re.match("stl?x", mnemonic):
         del registers[0]  # it receives the status
-    size = sum(_register_bytes(mnemonic, *register, unit_bytes) for register in registers)
+    size = sum(_register_bytes(mnemonic, register, unit_bytes) for register in registers)
     return (size, 0) if mnemonic.startswith("ld") else (0, size)
 
 
-def _register_bytes(mnemonic: str, bank: str, elements: str, size: str, vector_bytes: int) -> int:
+def _register_bytes(mnemonic: str, register: tuple[str, str, str], vector_bytes: int) -> int:
     """What is moved for one register. As with x86-64's masks, a predicate makes no difference."""
+    bank, elements, size = register
     if match := _SCALABLE.fullmatch(mnemonic):
         replicates, in_memory = match.groups()
         if replicates:
