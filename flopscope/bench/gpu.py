@@ -57,6 +57,7 @@ class Gpu:
         self.name = f"gpu:{self.index}"
         # How many ranks share the card.
         self.ranks = 1
+        self.exact = False
 
     def parts(self, items: int, work: int, multiple: int = 1) -> list[slice]:
         return [slice(0, items)]
@@ -144,7 +145,7 @@ class Gpu:
         counter = _counter()
         if counter is None:
             return None
-        counter.replay(trial.replayed)
+        counter.replay(self.exact and trial.replayed)
         counted = counter.enter()
         trial.run()
         counter.wait()
@@ -162,8 +163,7 @@ class Gpu:
             source=stored.Source(backend="none"),
             counts=stored.Counts(),
         )
-        # Replayed passes and the others are read by different events, so there is no total.
-        profile.gpus.append(replace(next(found, uncounted), counts=stored.Counts(), kernels=[]))
+        profile.gpus.append(replace(next(found, uncounted), kernels=[]))
         profile.notes += (
             counter.notes()
             if counter

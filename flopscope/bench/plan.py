@@ -21,9 +21,11 @@ class Step(NamedTuple):
     case: Case
 
 
-def steps_for(names: Sequence[str], size: int, device: str, ranks: Ranks) -> list[Step]:
+def steps_for(
+    names: Sequence[str], size: int, device: str, ranks: Ranks, *, exact: bool
+) -> list[Step]:
     """No `names` means all that the device has. Nothing large is allocated yet."""
-    devices: Sequence[Cpu | Gpu] = [_cpu(ranks)] if device == "cpu" else _gpus(device, ranks)
+    devices: Sequence[Cpu | Gpu] = [_cpu(ranks)] if device == "cpu" else _gpus(device, ranks, exact)
     offered = workloads.ON_CPU if device == "cpu" else workloads.ON_GPU
     steps: list[Step] = []
     for one in devices:
@@ -57,7 +59,7 @@ def _cpu(ranks: Ranks) -> Cpu:
     return Cpu(shares[ranks.local], shares)
 
 
-def _gpus(choice: str, ranks: Ranks) -> "list[Gpu]":
+def _gpus(choice: str, ranks: Ranks, exact: bool) -> "list[Gpu]":
     # Ranks that see the same cards share them out. This comes first, since the rest can fail.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     rivals = [rank for rank, theirs in enumerate(ranks.on_host(visible)) if theirs == visible]
@@ -75,6 +77,8 @@ def _gpus(choice: str, ranks: Ranks) -> "list[Gpu]":
     if not chosen:
         names = ", ".join(card.name for card in cards)
         raise FlopscopeError(f"there is no {choice} that CUDA may use. Choose from {names}.")
+    for card in chosen:
+        card.exact = exact
     if ranks.job is None or ranks.job.size == 1:
         return chosen
     place = rivals.index(ranks.local) % len(chosen)

@@ -142,7 +142,16 @@ def _keep_highest(roofs: list[list[Benchmark]], ranks: Ranks) -> None:
 def _add_up(profile: Profile) -> None:
     """The profile's totals are for one pass of each workload that does arithmetic."""
     rows = [row for row in profile.benchmarks if row.expected_flops]
-    profile.counts = add_counts(row.counts for row in rows if row.counts and row.device == "cpu")
+
+    def counts_on(device: str) -> list[Counts]:
+        return [row.counts for row in rows if row.counts and row.device == device]
+
+    profile.counts = add_counts(counts_on("cpu"))
+    for gpu in profile.gpus:
+        parts = counts_on(f"gpu:{gpu.index}")
+        # Replayed passes and single ones are read by different events, which have no sum.
+        alike = len({frozenset(part.events) for part in parts}) == 1
+        gpu.counts = add_counts(parts) if alike else Counts()
     profile.retimed_seconds = sum(min(row.seconds) for row in rows) or None
     missed = dict.fromkeys(row.name for row in rows if row.counts is None)
     if missed and any(row.counts for row in rows):

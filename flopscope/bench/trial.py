@@ -54,7 +54,7 @@ class Trial:
     # Of the trials with one `roof`, the fastest becomes a roofline's ceiling.
     ceiling: Literal["compute", "bandwidth"] | None = None
     roof: str | None = None
-    # A GPU counts exactly by replaying each kernel, which takes too long where there are hundreds.
+    # Whether --gpu exact replays its kernels, which takes minutes where there are very many.
     replayed: bool = True
     # Short passes are repeated until a sample takes this long.
     sample_seconds: float = 0.02

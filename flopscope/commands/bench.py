@@ -51,9 +51,17 @@ def _device(_context: click.Context, _option: click.Parameter, value: str) -> st
     callback=_device,
     help="gpu is every card in turn. N is as nvidia-smi numbers them.",
 )
+@click.option(
+    "--gpu",
+    type=click.Choice(["fast", "exact"]),
+    default="fast",
+    help="How a GPU is counted: an upper bound in one pass, or exactly, by slow replay.",
+)
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table")
 @click.option("-o", "--output", metavar="PROFILE", help="Save, for `report --peak` and `compare`.")
-def command(names: tuple[str, ...], size: int, device: str, form: str, output: str | None) -> int:
+def command(
+    names: tuple[str, ...], size: int, device: str, gpu: str, form: str, output: str | None
+) -> int:
     """Run workloads whose FLOP count is known: all of them, or those named.
 
     Each checks its own answer. Its rate is by its formula, and the counted FLOPs stand beside it.
@@ -67,6 +75,8 @@ def command(names: tuple[str, ...], size: int, device: str, form: str, output: s
     """
     if "bus" in names and device == "cpu":
         raise click.UsageError("bus is between host and card, so it needs --device gpu.")
+    if gpu == "exact" and device == "cpu":
+        raise click.UsageError("--gpu exact goes with --device gpu.")
     if output == "-":
         raise click.UsageError("stdout is for the table, so -o needs a file.")
     if sys.platform != "linux":
@@ -75,7 +85,9 @@ def command(names: tuple[str, ...], size: int, device: str, form: str, output: s
 
     ranks, printer, refusal = Ranks(), Printer(None), None
     try:
-        steps = plan.steps_for(list(dict.fromkeys(names)), size, device, ranks)
+        steps = plan.steps_for(
+            list(dict.fromkeys(names)), size, device, ranks, exact=gpu == "exact"
+        )
         saved = output_for(output, "bench", ranks.job) if output else None
     except FlopscopeError as error:
         refusal = str(error)

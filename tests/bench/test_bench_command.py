@@ -164,6 +164,7 @@ def test_what_would_not_fit_is_refused_before_anything_runs():
         (["--size", "5"], 2, "--size"),
         (["--device", "gpu:x"], 2, "cpu, gpu or gpu:N"),
         (["bus"], 2, "needs --device gpu"),
+        (["--gpu", "exact"], 2, "goes with --device gpu"),
         (["-o", "-"], 2, "needs a file"),
         (["-o", "missing/peak.json"], 1, "its folder does not exist"),
         (["--device", "gpu:99"], 1, "gpu:99" if has_driver() else "no NVIDIA driver"),
@@ -228,7 +229,9 @@ def test_one_ranks_failure_ends_the_job(mpirun, fault, cause):
 
 
 def test_on_a_card(gpu):
-    done = flopscope("bench", "gemm", "triad", "--device", gpu.name, "--format", "json")
+    done = flopscope(
+        "bench", "gemm", "triad", "--device", gpu.name, "--gpu", "exact", "--format", "json"
+    )
     assert done.returncode == 0, done.stderr
     rows = {row["name"]: row for row in json.loads(done.stdout)["benchmarks"]}
     assert all(row["passed"] and row["device"] == gpu.name for row in rows.values())

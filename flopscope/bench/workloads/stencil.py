@@ -18,7 +18,7 @@ from flopscope.bench.trial import (
 )
 
 _EDGES = (512, 1024, 2048, 4096)
-_ITERATIONS = 20
+_ITERATIONS = 100
 _FLOPS_A_POINT = 11
 # They add up to 1, exactly in any precision.
 _CENTRE, _SIDE, _CORNER = 1 / 4, 1 / 8, 1 / 16
@@ -33,7 +33,7 @@ def cases(device: Device, size: int) -> Iterator[Case]:
 def _trial(device: Device, precision: str, edge: int) -> Trial:
     """The grid starts as a standing wave, which each step shrinks by a factor that is known."""
     xp, real = device.xp, DTYPES[precision]
-    down, across = (math.pi * (edge // apart) / (edge + 1) for apart in (12, 16))
+    down, across = (math.pi * (edge // apart) / (edge + 1) for apart in (24, 32))
     waves = [xp.asarray(np.pad(np.sin(k * np.arange(1, edge + 1)), 1)) for k in (down, across)]
     start = (waves[0][:, None] * waves[1]).astype(real)
     grids = [xp.zeros_like(start), xp.zeros_like(start)]
