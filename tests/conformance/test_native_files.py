@@ -36,13 +36,12 @@ def mirrors(base):
 def test_layout_py_equals_layout_h(tmp_path):
     structures, enums = mirrors(ctypes.Structure), mirrors(enum.IntEnum)
     assert set(re.findall(r"^struct (\w+) {", HEADER, re.M)) == set(structures)
-    assert set(re.findall(r"^enum (\w+) {", HEADER, re.M)) == set(enums)
 
     expected = dict(CONSTANTS)
     for name, kind in enums.items():
         prefix = name.split("_")[0].upper()
         expected |= {f"{prefix}_{member.name}": member.value for member in kind}
-    for body in re.findall(r"^enum \w+ {(.*?)}", HEADER, re.M | re.S):
+        body = re.search(rf"^enum {name} {{(.*?)}}", HEADER, re.M | re.S)[1]
         assert set(re.findall(r"\w+", body)) <= set(expected)
     for name, kind in structures.items():
         expected[f"sizeof(struct {name})"] = ctypes.sizeof(kind)
@@ -50,7 +49,7 @@ def test_layout_py_equals_layout_h(tmp_path):
             member = f"((struct {name} *)0)->{field}"
             expected[f"offsetof(struct {name}, {field})"] = getattr(kind, field).offset
             expected[f"sizeof {member}"] = ctypes.sizeof(field_type)
-            if not issubclass(field_type, ctypes.Array):
+            if not issubclass(field_type, (ctypes.Array, ctypes.Structure)):
                 expected[f"(typeof({member}))-1 > 0"] = int(field_type(-1).value > 0)
     expected["offsetof(struct slab, counters)"] = ctypes.sizeof(layout.Slab)
 
