@@ -56,7 +56,7 @@ class SoftwareBackend(Backend):
     def fill(self, profile: Profile) -> None:
         """As of the last sample, so that the parts of one profile agree."""
         session = self._record.session
-        notes = gaps.notes_on(session)
+        notes = gaps.notes_on(session, ended=bool(session.released))
         if session.exec_error:
             notes.append(f"The command could not be started: {os.strerror(session.exec_error)}.")
         try:

@@ -15,7 +15,7 @@ REASONS = {
     Gap.FOREIGN_PROGRAM: "the counter cannot load it (a 32-bit, foreign or unreadable program); "
     f"{_HARDWARE}",
     Gap.RECORD_UNREACHABLE: "it started where flopscope's files and /proc are out of reach (a "
-    "container, a chroot or another user); run flopscope inside there",
+    "container, a chroot, fewer privileges or no free descriptor); run flopscope inside there",
     Gap.NO_MEMORY: "the counter could not have its memory; raise `ulimit -v`, and allow "
     "writable code",
     Gap.ADDRESS_CLASH: f"it mapped memory over the counter's own; {_HARDWARE}",
@@ -33,6 +33,8 @@ REASONS = {
     "their NEON or SVE kernels",
     Gap.VECTOR_LENGTH: "its threads differ in SVE vector length, or that is not 128, 256 or 512 "
     "bits; set one length before it starts threads",
+    Gap.CHILD_OF_REGION: "it started a child process, and a region counts one process only; "
+    "`flopscope run` counts children in its total",
 }
 
 
@@ -40,9 +42,11 @@ def reasons_in(session: Session) -> list[str]:
     return [REASONS[gap] for gap in Gap if session.gaps[gap].count]
 
 
-def notes_on(session: Session) -> list[str]:
+def notes_on(session: Session, *, ended: bool = False) -> list[str]:
+    """Until the run has `ended`, an exec may yet answer."""
     notes = []
-    for gap, note in zip(Gap, session.gaps, strict=True):
+    lost = [(Gap.RECORD_UNREACHABLE, session.unanswered_execs)] * ended
+    for gap, note in [*zip(Gap, session.gaps, strict=True), *lost]:
         if note.count:
             name = note.name.decode(errors="backslashreplace")
             often = f" ({note.count} times in all)" if note.count > 1 else ""

@@ -56,7 +56,14 @@ def _run_bootstrap(pid: int, memory: int, record: Record, files: list[bytes]) ->
     os.pwrite(memory, code.raw[:length], address)
 
     request, request_at = ctypes.create_string_buffer(_BUFFER_BYTES), ctypes.c_uint64()
-    library.flopscope_observe(request, pid)
+    deadline = time.monotonic() + _ANSWER_SECONDS
+    while library.flopscope_observe(request, pid):
+        if time.monotonic() > deadline:
+            os.pwrite(memory, bytes(length), address)
+            raise BackendUnavailable(
+                f"process {pid} is blocked in a write that stopping it would cut short; try later"
+            )
+        time.sleep(_POLL_SECONDS)
     with _stopped(pid):
         registers = ctypes.create_string_buffer(_BUFFER_BYTES)
         vector = _Vector(ctypes.addressof(registers), _BUFFER_BYTES)

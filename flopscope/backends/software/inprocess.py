@@ -48,18 +48,23 @@ class Counter:
         """Count every thread from here on. Calls nest, from any thread."""
         if self.launched:
             return
+        # A KeyboardInterrupt can come as either call returns, so the depth changes first.
         with self._lock:
-            if self._depth == 0:
-                _check(self._library.flopscope_take_over())
             self._depth += 1
+            try:
+                if self._depth == 1:
+                    _check(self._library.flopscope_take_over())
+            except BaseException:
+                self.let_go()
+                raise
 
     def let_go(self) -> None:
         if self.launched:
             return
         with self._lock:
-            if self._depth == 1:
-                self._library.flopscope_let_go()
             self._depth = max(self._depth - 1, 0)
+            if self._depth == 0:
+                self._library.flopscope_let_go()
 
     def decode(self, totals: Sequence[int]) -> Counts:
         return self._shapes.decode(totals)

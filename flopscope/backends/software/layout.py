@@ -28,6 +28,7 @@ class Gap(enum.IntEnum):
     CUDA = enum.auto()
     MATRIX_EXTENSION = enum.auto()
     VECTOR_LENGTH = enum.auto()
+    CHILD_OF_REGION = enum.auto()
 
 
 GAP_NONE = len(Gap)
@@ -77,6 +78,7 @@ class Session(Structure):
         ("exec_error", c_int32),
         ("shape_count", c_uint32),
         ("yields_to_cuda", c_uint32),
+        ("unanswered_execs", GapNote),
         ("attached", c_uint64),
         ("gaps", GapNote * len(Gap)),
         ("shapes", Shape * MAX_SHAPES),

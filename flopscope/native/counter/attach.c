@@ -10,9 +10,6 @@
 #include "signals.h"
 #include "tasks.h"
 
-/* The linker's name for the first byte of this library. */
-extern const uint8_t __ehdr_start[];
-
 /* What the bootstrap mapped. */
 struct scaffold {
     void *file, *stack;
@@ -34,6 +31,7 @@ static enum gap take_over(struct thread **self) {
     long length = sys(readlinkat, AT_FDCWD, request.loader, loader_path, PATH_BYTES - 1);
     if (failed(length) || !control_prepare())
         return GAP_NO_MEMORY;
+    calls_choose_intercepted();
     lock_acquire(&runtime_lock);
     enum gap gap = control_take_over(self);
     lock_release(&runtime_lock);
@@ -79,12 +77,14 @@ EXPORTED size_t flopscope_bootstrap(uint8_t *code) {
     return isa_bootstrap_end - isa_bootstrap;
 }
 
-/* To be called just before the thread is stopped, which hides what it was waiting for. */
-EXPORTED void flopscope_observe(struct request_to_attach *planned, int tid) {
+/* To be called just before the thread is stopped, which hides what it was waiting for.
+ * Returns nonzero if stopping it now would cut its call short. */
+EXPORTED int flopscope_observe(struct request_to_attach *planned, int tid) {
     struct blocked_call *call = &planned->blocked;
     task_read_call(tid, call);
     call->asleep_since_ns =
         call->known && interrupted_forgets_timeout(call) ? task_asleep_since(tid) : now_ns();
+    return call->known && interrupted_would_cut_short(call);
 }
 
 /* Returns the size of the request. */

@@ -51,11 +51,20 @@ static long share_memory(struct thread *parent) {
                              : memcpy(child->own_actions, parent->actions, sizeof process_actions);
         child->exec_memory = NULL;
     }
-    lock_release(&runtime_lock);
+    /* A take-over must not find a new thread before its tid is known. A vfork child needs the lock.
+     */
+    bool is_thread = child && parent->birth.flags & CLONE_THREAD;
+    if (!is_thread)
+        lock_release(&runtime_lock);
     if (!child)
         runtime_give_up(parent, GAP_NO_MEMORY);
 
     long result = isa_clone(&parent->registers.context, child);
+    if (is_thread) {
+        if (!failed(result))
+            STORE(slab_of(child)->tid, result);
+        lock_release(&runtime_lock);
+    }
     if (failed(result) || !(parent->birth.flags & CLONE_THREAD)) {
         /* It was never born, or is a vfork child that has made its exec or ended. */
         if (child->exec_memory)
@@ -78,6 +87,8 @@ long clone_follow(struct thread *parent, const struct call *call) {
         lock_release(&runtime_lock);
         runtime_resume(parent);
     }
+    if (!session_path[0] && !(flags & CLONE_THREAD))
+        record_gap(GAP_CHILD_OF_REGION, image->name);
     return flags & CLONE_VM ? share_memory(parent) : fork_process(parent);
 }
 

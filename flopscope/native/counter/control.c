@@ -1,6 +1,5 @@
 #include "control.h"
 
-#include "calls.h"
 #include "interrupted.h"
 #include "isa.h"
 #include "mappings.h"
@@ -66,16 +65,16 @@ void control_await_empty_cache(void) {
     }
 }
 
-/* A thread in a system call leaves when the call returns. Where the call can be continued exactly,
- * it is moved out now, so that a handler or an unwinder does not find it at the gate. */
+/* A thread in a system call is parked: it leaves when the call returns, and the next take-over
+ * need not disturb it. If there will be none, it is moved out now where that does no harm. */
 static void release_from_call(struct thread *thread) {
     bool parked_already = thread->parked_return;
     if (!parked_already)
         thread->parked_return = gate_park(&thread->registers);
+    /* Only one call can be parked, and a handler on top of it may be in another. */
     if (parked_already ? thread->parked_return != thread->registers.call_return
-                       : interrupted_is_harmless(thread->registers.call_number) ||
-                             (counting_over && !thread->altered.active &&
-                              interrupted_can_wake(slab_of(thread)->tid)))
+                       : counting_over && !thread->altered.active &&
+                             interrupted_can_wake(slab_of(thread)->tid))
         stop_thread(thread);
 }
 
@@ -85,7 +84,7 @@ void control_let_go(void) {
     FOR_EACH_THREAD (thread) {
         if (!thread_is_counted(thread))
             continue;
-        STORE(slab_of(thread)->attention, true);
+        STORE(slab_of(thread)->attention, ATTENTION_NOW);
         if (thread_state(thread) == THREAD_IN_CACHE)
             stop_thread(thread);
     }
@@ -188,7 +187,6 @@ static void retire_absent_threads(void) {
 }
 
 bool control_prepare(void) {
-    calls_choose_intercepted();
     return record_begin_image() && cache_create();
 }
 
@@ -208,7 +206,8 @@ enum gap control_take_over(struct thread **caller) {
     signals_wrap_control(process_actions);
     while (gather_new_threads())
         continue;
-    retire_absent_threads();
+    if (!totals_in_use())
+        retire_absent_threads();
     signals_wrap(process_actions);
     STORE(counting, true);
     if (!mappings_reload()) {

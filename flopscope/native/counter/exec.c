@@ -145,7 +145,9 @@ void exec_loader(struct thread *thread, const struct exec_target *target, const 
         thread->exec_memory = new_argv;
         thread->exec_memory_bytes = bytes;
     }
+    record_add_note(&session->unanswered_execs, base_name(name));
     sys(execve, loader_path, new_argv, new_environment);
+    record_withdraw_note(&session->unanswered_execs);
     if (thread)
         thread->exec_memory = NULL;
     if (mapped)
@@ -180,7 +182,7 @@ void exec_follow(struct thread *thread, const struct call *call) {
     signals_before_exec(thread->actions);
     char name[PATH_BYTES] = "";
     struct exec_target target = {.fd = -1};
-    enum gap gap = GAP_FOREIGN_PROGRAM;
+    enum gap gap = loader_path[0] ? GAP_FOREIGN_PROGRAM : GAP_NONE;
     if (loader_path[0] && name_of_file(call, name))
         gap = exec_resolve(calls_names_own_program(name) ? program_path : name, &target);
     bool wanted = LOAD(counting) && !LOAD(session->released);

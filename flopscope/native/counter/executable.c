@@ -45,11 +45,14 @@ long executable_open_interpreter(const struct executable *executable) {
     return sys(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 }
 
+static int protection_of(const Elf64_Phdr *segment) {
+    return (segment->p_flags & PF_R ? PROT_READ : 0) | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+           (segment->p_flags & PF_X ? PROT_EXEC : 0);
+}
+
 static bool map_segment(const struct executable *executable, const Elf64_Phdr *segment,
                         uint64_t page) {
-    int protection = (segment->p_flags & PF_R ? PROT_READ : 0) |
-                     (segment->p_flags & PF_W ? PROT_WRITE : 0) |
-                     (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    int protection = protection_of(segment);
     uint64_t address = executable->bias + segment->p_vaddr, start = ROUND_DOWN(address, page);
     uint64_t file_end = address + segment->p_filesz;
     uint64_t zeros = segment->p_filesz ? ROUND_UP(file_end, page) : start;
@@ -93,6 +96,19 @@ bool executable_map(struct executable *executable, uint64_t page) {
     }
     sys(munmap, mapped_to, room + bytes - mapped_to);
     return true;
+}
+
+void executable_unmap_own_file(uint64_t page) {
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)__ehdr_start;
+    const Elf64_Phdr *segment = (const Elf64_Phdr *)(__ehdr_start + header->e_phoff);
+    for (const Elf64_Phdr *end = segment + header->e_phnum; segment < end; segment++) {
+        uint64_t address = (uint64_t)header + segment->p_vaddr, start = ROUND_DOWN(address, page);
+        size_t bytes = ROUND_UP(address + segment->p_filesz, page) - start;
+        void *copy = segment->p_type == PT_LOAD ? reserve_memory(bytes) : NULL;
+        if (copy && !failed(sys(mprotect, memcpy(copy, (void *)start, bytes), bytes,
+                                protection_of(segment))))
+            sys(mremap, copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start);
+    }
 }
 
 uint64_t executable_headers(const struct executable *executable) {

@@ -10,6 +10,9 @@
 #define MAX_SEGMENTS 64
 #define NO_INTERPRETER (-4095L)
 
+/* The linker's name for the first byte of this program or library. */
+extern const uint8_t __ehdr_start[];
+
 struct executable {
     int fd;
     Elf64_Ehdr header;
@@ -24,6 +27,8 @@ const Elf64_Phdr *executable_segment(const struct executable *executable, uint32
 /* A descriptor, NO_INTERPRETER, or a negated errno. */
 long executable_open_interpreter(const struct executable *executable);
 bool executable_map(struct executable *executable, uint64_t page);
+/* Replaces the running code and data by anonymous copies. */
+void executable_unmap_own_file(uint64_t page);
 /* Where the program headers are, once mapped. */
 uint64_t executable_headers(const struct executable *executable);
 

@@ -65,28 +65,6 @@ static struct rule rule_for(long number, const uint64_t *arguments) {
     }
 }
 
-bool interrupted_is_harmless(long number) {
-    switch (number) {
-#ifdef SYS_poll
-    case SYS_poll:
-    case SYS_select:
-    case SYS_pause:
-#endif
-    case SYS_ppoll:
-    case SYS_pselect6:
-    case SYS_rt_sigsuspend:
-    case SYS_nanosleep:
-    case SYS_clock_nanosleep:
-    case SYS_futex:
-    case SYS_restart_syscall:
-    case SYS_wait4:
-    case SYS_waitid:
-        return true;
-    default:
-        return false;
-    }
-}
-
 bool interrupted_would_cut_short(const struct blocked_call *call) {
     return call->number == SYS_writev || call->number == SYS_sendmsg ||
            call->number == SYS_sendmmsg || call->number == SYS_recvmmsg ||
@@ -131,7 +109,6 @@ static void make_altered_call(struct thread *thread) {
     context_set_call(context, call->number, arguments);
     thread->registers.call_return = context->pc + ISA_CALL_BYTES;
     thread->pass_call = call->active = true;
-    STORE(slab_of(thread)->attention, true);
 }
 
 /* With the pc just after the call that `altered` describes. */
@@ -148,6 +125,7 @@ static void continue_call(struct thread *thread) {
     }
     call->carried += cut_short ? result : 0;
     context->pc -= ISA_CALL_BYTES;
+    thread->resumption = ENDED_BY_ANY_HANDLER;
     if (continuation == REPEAT || continuation == RESTART_BLOCK)
         context_set_call(context, continuation == REPEAT ? call->number : SYS_restart_syscall,
                          call->arguments);
@@ -171,6 +149,8 @@ void interrupted_continue_native(struct thread *thread) {
     bool as_seen =
         blocked->known && blocked->return_pc == context->pc &&
         !memcmp(arguments + 1, blocked->arguments + 1, sizeof arguments - sizeof *arguments);
+    if (blocked->known && blocked->return_pc == context->pc + ISA_CALL_BYTES)
+        thread->resumption = ENDED_UNLESS_RESTARTING;
     blocked->known = false;
     if (as_seen)
         describe_call(thread, blocked->number, blocked->arguments,
@@ -196,6 +176,21 @@ void interrupted_continue_counted(struct thread *thread, bool at_gate) {
         interrupted_restore_call(thread);
 }
 
+void interrupted_check_signals(struct thread *thread) {
+    struct context *context = &thread->registers.context;
+    enum resumption resumption = thread->resumption;
+    thread->resumption = NOT_RESUMING;
+    uint64_t unless_flags = resumption == ENDED_UNLESS_RESTARTING ? SA_RESTART : 0;
+    if (resumption == NOT_RESUMING ||
+        !signals_pending_handler(context->mask, unless_flags, thread->actions))
+        return;
+    uint64_t call_pc = context->pc;
+    thread->pass_call = false;
+    interrupted_restore_call(thread);
+    if (context->pc == call_pc)
+        context_complete_call(context, -EINTR);
+}
+
 void interrupted_watch_exec(struct thread *thread, enum gap gap) {
     uint64_t arguments[CALL_ARGUMENTS];
     context_arguments(&thread->registers.context, arguments);
@@ -208,7 +203,6 @@ void interrupted_watch_exec(struct thread *thread, enum gap gap) {
 void interrupted_leave_gate(struct thread *thread) {
     if (thread->parked_return == thread->registers.call_return)
         thread->parked_return = 0;
-    STORE(slab_of(thread)->attention, false);
 }
 
 void interrupted_restore_call(struct thread *thread) {

@@ -5,8 +5,6 @@
 
 #include "thread.h"
 
-/* The call can be continued exactly, and with its own arguments. */
-bool interrupted_is_harmless(long number);
 /* A signal would end the call with part of its work done, and it cannot be continued. */
 bool interrupted_would_cut_short(const struct blocked_call *call);
 /* The kernel does not keep what is left of this call's timeout. */
@@ -18,6 +16,10 @@ bool interrupted_can_wake(int tid);
 /* After the control signal: each adjusts the thread's context. */
 void interrupted_continue_native(struct thread *thread);
 void interrupted_continue_counted(struct thread *thread, bool at_gate);
+
+/* Just before resuming: ends the call if a signal came while the thread was held. It would
+ * otherwise be handled before the call, which would then sleep on. */
+void interrupted_check_signals(struct thread *thread);
 
 /* Has the call at the pc made at the gate, and withdraws `gap` if it returns. */
 void interrupted_watch_exec(struct thread *thread, enum gap gap);

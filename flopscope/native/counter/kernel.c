@@ -28,10 +28,15 @@ void *reserve_memory(size_t bytes) {
     return (void *)address;
 }
 
-uint64_t address_space_limit(void) {
+static uint64_t limit_on(int resource) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    sys(prlimit64, 0, RLIMIT_AS, NULL, &limit);
+    sys(prlimit64, 0, resource, NULL, &limit);
     return limit.rlim_cur;
+}
+
+uint64_t address_space_limit(void) {
+    uint64_t all = limit_on(RLIMIT_AS), writable = limit_on(RLIMIT_DATA);
+    return MIN(all, writable);
 }
 
 /* A futex wait reads the word, and with a zero timeout does nothing more. */

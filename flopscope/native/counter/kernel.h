@@ -52,7 +52,7 @@ extern uint64_t page_bytes;
 int64_t now_ns(void);
 /* Zeroed, private and lazily backed; NULL if there is no room. */
 void *reserve_memory(size_t bytes);
-/* The address-space limit, or UINT64_MAX. */
+/* The lower of `ulimit -v` and `ulimit -d`, or UINT64_MAX. */
 uint64_t address_space_limit(void);
 
 /* Pointers from the program may be bad, and a fault in the counter would be fatal. */

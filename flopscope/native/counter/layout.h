@@ -35,6 +35,7 @@ enum gap {
     GAP_CUDA,
     GAP_MATRIX_EXTENSION,
     GAP_VECTOR_LENGTH,
+    GAP_CHILD_OF_REGION,
     GAP_KINDS,
     GAP_NONE = GAP_KINDS
 };
@@ -84,6 +85,9 @@ struct session {
     uint32_t shape_count;
     /* A process is let go as it loads cuBLAS: a framework takes seconds to translate. */
     uint32_t yields_to_cuda;
+    /* Loaders that were started and have not found the record. One that cannot has no other way
+     * to say that its program runs uncounted. */
+    struct gap_note unanswered_execs;
     /* An enum attachment. */
     uint64_t attached;
     struct gap_note gaps[GAP_KINDS];
@@ -147,11 +151,14 @@ enum thread_state {
     THREAD_IN_RUNTIME
 };
 
+/* When the gate sends a thread to the runtime: also before a system call, or only after one. */
+enum attention { ATTENTION_NONE, ATTENTION_NOW, ATTENTION_ON_RETURN };
+
 /* A slab passes from thread to thread and is never cleared, so a process's total is always the sum
  * of its slabs. What the log does not account for belongs to the thread named here. */
 struct slab {
     uint32_t state;
-    /* Nonzero: enter the runtime when the current system call returns. */
+    /* An enum attention. */
     uint32_t attention;
     uint64_t older;
     int32_t pid;

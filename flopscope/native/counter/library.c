@@ -1,5 +1,6 @@
 /* The entry points for a process that counts itself (backends/software/inprocess.py). The caller
  * makes one call at a time. */
+#include "calls.h"
 #include "control.h"
 #include "isa.h"
 #include "runtime.h"
@@ -8,6 +9,7 @@
 /* Returns GAP_NONE, or why nothing can be counted. */
 EXPORTED int flopscope_prepare(size_t page_size) {
     page_bytes = page_size;
+    calls_choose_intercepted();
     return record_open_session("") && control_prepare() ? GAP_NONE : GAP_NO_MEMORY;
 }
 
@@ -23,11 +25,13 @@ EXPORTED const struct session *flopscope_session(void) {
 EXPORTED int flopscope_take_over(void) {
     if (image->pid != sys(getpid, 0)) {
         /* The process forked while it was let go, or in a thread that was never reached. */
-        runtime_lock = 0;
+        runtime_lock = counting = false;
         record_after_fork(0);
         threads_after_fork(NULL);
         totals_after_fork(NULL);
     }
+    if (LOAD(counting))
+        return GAP_NONE;
     uint64_t mask = set_signal_mask(ALL_SIGNALS);
     struct thread *self;
     lock_acquire(&runtime_lock);

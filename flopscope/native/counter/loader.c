@@ -72,7 +72,9 @@ static struct startup take_order(uint64_t *stack, struct order *order) {
         if (text_after_prefix(*end, LOADER_VARIABLE))
             variable = end;
     if (!variable)
-        quit("This is part of flopscope, and cannot be run by itself. Use `flopscope run`.\n",
+        quit("flopscope's loader cannot run by itself. If a program that flopscope had let go was "
+             "restarting itself by /proc/self/exe, run it with --backend perf or without "
+             "flopscope.\n",
              EXIT_OWN_FAILURE);
     const char *text = text_after_prefix(*variable, LOADER_VARIABLE);
     order->from_flopscope = *text == ':';
@@ -106,7 +108,7 @@ static int open_command(const struct startup *startup, uint64_t mask) {
         sys(close, target.fd);
         gap = GAP_RECORD_UNREACHABLE;
     }
-    if (session && gap != GAP_NONE)
+    if (gap != GAP_NONE)
         record_gap(gap, base_name(program_name));
     exec_uncounted(startup, program_name, mask);
 }
@@ -136,8 +138,9 @@ static uint64_t map_program(int fd, const struct startup *startup) {
     return mapped ? interpreter.bias + interpreter.header.e_entry : 0;
 }
 
-/* Makes /proc/self/environ and auxv the program's, where the kernel allows it. */
-static void describe_to_kernel(const struct startup *startup) {
+/* Makes /proc/self/environ and auxv the program's, where the kernel allows it. A privileged process
+ * can do the same for /proc/self/exe, which also protects the file from being written. */
+static void describe_to_kernel(const struct startup *startup, int fd) {
     char *first_variable =
         startup->environment[0] ? startup->environment[0] : startup->environment_end;
     struct prctl_mm_map map = {
@@ -154,8 +157,18 @@ static void describe_to_kernel(const struct startup *startup) {
         .env_end = (uint64_t)startup->environment_end,
         .auxv = (__u64 *)startup->auxiliary,
         .auxv_size = startup->auxiliary_bytes,
-        .exe_fd = -1,
+        .exe_fd = fd,
     };
+    long result = sys(prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map);
+    if (result == -EBUSY) {
+        executable_unmap_own_file(page_bytes);
+        result = sys(prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map);
+    }
+    if (!failed(result)) {
+        program_path[0] = '\0';
+        return;
+    }
+    map.exe_fd = -1;
     sys(prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map);
 }
 
@@ -175,10 +188,14 @@ _Noreturn void loader_main(uint64_t *stack) {
     sys(prctl, PR_SET_NAME, base_name(program_name));
 
     bool recording = record_open_session(order.session_path);
+    if (!recording && order.from_flopscope)
+        exec_uncounted(&startup, program_name, mask);
+    if (recording && !order.from_flopscope)
+        record_withdraw_note(&session->unanswered_execs);
     record_end_image_at(order.previous_image);
     int fd = order.from_flopscope ? open_command(&startup, mask) : order.fd;
     uint64_t entry =
-        recording && descriptor_target(fd, program_path) ? map_program(fd, &startup) : 0;
+        descriptor_target(fd, program_path) && recording ? map_program(fd, &startup) : 0;
     struct thread *thread = NULL;
     if (entry && control_prepare())
         thread = thread_create(sys(gettid, 0), THREAD_IN_RUNTIME);
@@ -190,8 +207,9 @@ _Noreturn void loader_main(uint64_t *stack) {
         sys(fcntl, fd, F_SETFD, FD_CLOEXEC);
         exec_uncounted(&startup, program_path[0] ? program_path : path, mask);
     }
+    describe_to_kernel(&startup, fd);
     sys(close, fd);
-    describe_to_kernel(&startup);
+    calls_choose_intercepted();
 
     isa_bind_thread(thread);
     isa_initial_context(&thread->registers.context, entry, (uint64_t)stack);

@@ -158,15 +158,22 @@ bool record_map_slab(struct slab *slab, uint64_t *offset) {
     return true;
 }
 
-void record_gap(enum gap gap, const char *name) {
-    struct gap_note *note = &session->gaps[gap];
+void record_add_note(struct gap_note *note, const char *name) {
     note->pid = sys(getpid, 0);
     memcpy(note->name, name, MIN(text_length(name) + 1, sizeof note->name));
     __atomic_fetch_add(&note->count, 1, __ATOMIC_SEQ_CST);
 }
 
+void record_withdraw_note(struct gap_note *note) {
+    __atomic_fetch_sub(&note->count, 1, __ATOMIC_SEQ_CST);
+}
+
+void record_gap(enum gap gap, const char *name) {
+    record_add_note(&session->gaps[gap], name);
+}
+
 void record_withdraw_gap(enum gap gap) {
-    __atomic_fetch_sub(&session->gaps[gap].count, 1, __ATOMIC_SEQ_CST);
+    record_withdraw_note(&session->gaps[gap]);
 }
 
 uint32_t record_path(const char *path) {

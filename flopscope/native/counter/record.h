@@ -29,9 +29,11 @@ size_t record_slab_bytes(void);
 /* Maps a new slab over `slab`, and gives its offset. */
 bool record_map_slab(struct slab *slab, uint64_t *offset);
 
-/* Neither needs the lock. */
+/* None of these needs the lock. */
 void record_gap(enum gap gap, const char *name);
 void record_withdraw_gap(enum gap gap);
+void record_add_note(struct gap_note *note, const char *name);
+void record_withdraw_note(struct gap_note *note);
 
 uint32_t record_path(const char *path);
 uint16_t record_shape(uint64_t key, enum tally tally, const uint8_t *code, size_t length);

@@ -21,6 +21,7 @@ uint64_t runtime_entry_pc(const struct thread *thread) {
     case REASON_LOOKUP:
         return registers->target;
     case REASON_CALL:
+    case REASON_CALL_HELD:
         return registers->call_return - ISA_CALL_BYTES;
     case REASON_CALL_RETURNED:
         return registers->call_return;
@@ -37,6 +38,7 @@ static const uint8_t *enter_gate(struct thread *thread) {
 
 /* Releases the lock. */
 static _Noreturn void go_native(struct thread *thread) {
+    STORE(slab_of(thread)->attention, ATTENTION_ON_RETURN);
     if (thread->vfork_child)
         signals_unwrap(thread->actions);
     if (thread->pass_call && thread->altered.active) {
@@ -51,7 +53,6 @@ static _Noreturn void go_native(struct thread *thread) {
     if (thread->parked_return) {
         /* A signal handler was taken over, and has still to return to the gate. */
         gate_unpark(&thread->registers, thread->parked_return);
-        slab_of(thread)->attention = true;
     } else if (counting_over) {
         isa_unbind_thread();
     }
@@ -93,6 +94,10 @@ static const uint8_t *code_for(struct thread *thread, struct arrival arrival) {
 
 /* Releases the lock. */
 static _Noreturn void resume(struct thread *thread, struct arrival arrival) {
+    interrupted_check_signals(thread);
+    /* flopscope sets `released` and then asks for attention; here the order is reversed. */
+    bool watched = thread->altered.active || thread->parked_return;
+    STORE(slab_of(thread)->attention, watched ? ATTENTION_ON_RETURN : ATTENTION_NONE);
     if (counting && LOAD(session->released) && !thread->vfork_child)
         control_let_go();
     if (!counting)
@@ -119,9 +124,12 @@ void runtime_enter(struct thread *thread) {
     if (arrival.reason == REASON_CALL)
         calls_intercept(thread);
     lock_acquire(&runtime_lock);
-    if (arrival.reason == REASON_CALL_RETURNED) {
+    if (arrival.reason == REASON_CALL_RETURNED || arrival.reason == REASON_CALL_HELD) {
         interrupted_leave_gate(thread);
-        interrupted_restore_call(thread);
+        if (arrival.reason == REASON_CALL_HELD)
+            interrupted_continue_counted(thread, false);
+        else
+            interrupted_restore_call(thread);
     }
     resume(thread, arrival);
 }

@@ -50,6 +50,8 @@ static long install(int number, const struct action *action, struct action *prev
                                         .mask = ALL_SIGNALS};
         installed.handler = (uint64_t)isa_signal_entry;
         installed.flags |= SA_SIGINFO;
+        /* Or a take-over could find a native thread in the wrapper, and translate the runtime. */
+        installed.mask |= SIGNAL_BIT(CONTROL_SIGNAL);
     }
     return set_action(number, &installed, previous);
 }
@@ -91,6 +93,21 @@ void signals_before_exec(const struct action *actions) {
         set_action(CONTROL_SIGNAL, &actions[CONTROL_SIGNAL], NULL);
 }
 
+bool signals_pending_handler(uint64_t mask, uint64_t unless_flags, const struct action *actions) {
+    uint64_t pending = 0;
+    sys(rt_sigpending, &pending, sizeof pending);
+    for (pending &= ~mask & ~SIGNAL_BIT(CONTROL_SIGNAL); pending; pending &= pending - 1) {
+        int number = __builtin_ctzl(pending) + 1;
+        struct action action;
+        set_action(number, NULL, &action);
+        if (is_ours(&action))
+            action = actions[number];
+        if (has_handler(&action) && !(action.flags & unless_flags))
+            return true;
+    }
+    return false;
+}
+
 void signals_send_control(int pid, int tid) {
     siginfo_t info = {.si_signo = CONTROL_SIGNAL, .si_code = SI_QUEUE};
     info.si_value.sival_int = CONTROL_VALUE;
@@ -125,16 +142,24 @@ static uint64_t *frame_mask(ucontext_t *frame) {
     return (uint64_t *)&frame->uc_sigmask;
 }
 
+/* Under the alignment-check flag, generated code can fault too. The fault comes again, natively,
+ * if it was the program's. */
+static bool is_misalignment(const siginfo_t *info) {
+    return info->si_signo == SIGBUS && info->si_code == BUS_ADRALN;
+}
+
 static bool is_control(const siginfo_t *info) {
     return info->si_signo == CONTROL_SIGNAL && info->si_code == SI_QUEUE &&
            info->si_value.sival_int == CONTROL_VALUE;
 }
 
-/* The control signal's wrapper blocks everything, which the program's own handler must not see. */
+/* The wrappers block more than the program asked for, which its own handler must not see. */
 static uint64_t mask_for_handler(struct delivery delivery, const struct action *actions) {
-    if (isa_frame_info(delivery.frame)->si_signo != CONTROL_SIGNAL)
-        return delivery.handler_mask;
-    return *frame_mask(delivery.frame) | actions[CONTROL_SIGNAL].mask | SIGNAL_BIT(CONTROL_SIGNAL);
+    int number = isa_frame_info(delivery.frame)->si_signo;
+    uint64_t own = *frame_mask(delivery.frame) | actions[number].mask;
+    uint64_t control = SIGNAL_BIT(CONTROL_SIGNAL);
+    return number == CONTROL_SIGNAL ? own | control
+                                    : (delivery.handler_mask & ~control) | (own & control);
 }
 
 /* A counter counts a whole site at once. Makes it count just the instructions that have run. */
@@ -187,6 +212,8 @@ static bool recover(struct thread *thread, ucontext_t *frame) {
     siginfo_t *info = isa_frame_info(frame);
     if (info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE)
         gap = GAP_TRACING;
+    if (is_misalignment(info))
+        gap = GAP_INSTRUCTION;
     if (gap != GAP_NONE && counting) {
         record_gap(gap, image->name);
         if (!thread->vfork_child)
@@ -240,7 +267,8 @@ static void abandon_frame(ucontext_t *frame) {
 static void deliver_to_counted(struct thread *thread, void *argument) {
     struct delivery delivery = *(struct delivery *)argument;
     bool at_gate = recover(thread, delivery.frame);
-    if (is_control(isa_frame_info(delivery.frame))) {
+    const siginfo_t *info = isa_frame_info(delivery.frame);
+    if (is_control(info) || (is_misalignment(info) && !counting)) {
         interrupted_continue_counted(thread, at_gate);
         abandon_frame(delivery.frame);
     } else {
@@ -262,6 +290,7 @@ static void join(struct thread *thread, void *argument) {
     if (thread_state(thread) == THREAD_AWAITED && gap != GAP_NONE)
         control_thread_refused(thread, gap);
     if (thread_state(thread) != THREAD_AWAITED) {
+        interrupted_check_signals(thread);
         thread->pass_call = false;
         interrupted_restore_call(thread);
         isa_go_native(thread);

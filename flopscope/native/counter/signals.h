@@ -18,6 +18,10 @@ void signals_unwrap(const struct action *actions);
 /* An ignored signal stays ignored across an exec, but a wrapped one would not. */
 void signals_before_exec(const struct action *actions);
 
+/* Whether a pending signal will run a handler, once `mask` is in force, that lacks `unless_flags`.
+ */
+bool signals_pending_handler(uint64_t mask, uint64_t unless_flags, const struct action *actions);
+
 void signals_send_control(int pid, int tid);
 
 long signals_sigaction(struct thread *thread, int number, const struct action *wanted,

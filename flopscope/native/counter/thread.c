@@ -37,11 +37,12 @@ struct thread *thread_create(int tid, enum thread_state state) {
         return NULL;
     thread->actions = process_actions;
     thread->vfork_child = thread->pass_call = thread->altered.active = false;
+    thread->resumption = NOT_RESUMING;
     thread->parked_return = thread->muted = 0;
     struct slab *slab = slab_of(thread);
     slab->pid = image->pid;
     slab->tid = tid;
-    slab->attention = false;
+    slab->attention = ATTENTION_NONE;
     thread_set_state(thread, state);
     return thread;
 }

@@ -39,6 +39,10 @@ struct altered_call {
     enum gap gap;
 };
 
+/* The call at the pc had already begun when the control signal came. Which signals would have ended
+ * it: any with a handler, or only those without SA_RESTART. */
+enum resumption { NOT_RESUMING, ENDED_BY_ANY_HANDLER, ENDED_UNLESS_RESTARTING };
+
 /* What a sleeping thread was doing just before it was sent the control signal. */
 struct blocked_call {
     bool known;
@@ -70,6 +74,7 @@ struct thread {
     uint64_t parked_return;
     /* Make the system call at the program counter as it stands, without intercepting it again. */
     bool pass_call;
+    enum resumption resumption;
     struct altered_call altered;
     struct blocked_call blocked;
     /* The last take-over that found this thread. */

@@ -22,6 +22,10 @@ static void begin_folding(const void *who) {
         sys(sched_yield, 0);
 }
 
+bool totals_in_use(void) {
+    return LOAD(folder);
+}
+
 static void end_folding(void) {
     PUBLISH(folder, NULL);
 }
@@ -122,7 +126,12 @@ const struct flopscope_counter *totals_interface(void) {
         FOR_EACH_THREAD (thread) {
             memset(thread->dirty, true, image->site_count / SITES_PER_GROUP + 1);
         }
-        interface = (struct flopscope_counter){read_totals, mute, unmute, yield_to_cuda, partial};
+        /* One by one, or the compiler may copy them from data that needs relocating. */
+        interface.read = read_totals;
+        interface.mute = mute;
+        interface.unmute = unmute;
+        interface.yield_to_cuda = yield_to_cuda;
+        interface.partial = partial;
     }
     return &interface;
 }

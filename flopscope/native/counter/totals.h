@@ -11,6 +11,8 @@ extern bool totals_wanted;
 const struct flopscope_counter *totals_interface(void);
 /* Logs what a thread did, before its slab passes on. Not under the lock. */
 void totals_log_thread(struct thread *thread);
+/* Whether some thread, perhaps one that is now held, is in the middle of the above or a read. */
+bool totals_in_use(void);
 void totals_after_fork(struct thread *survivor);
 void totals_adjust(struct thread *thread, uint32_t site, int64_t change);
 

@@ -22,8 +22,9 @@
 #define CALL_NUMBER_REACH 24
 #define MAX_CALL_NUMBER 512
 
-extern const uint8_t isa_gate[], isa_gate_filter[], isa_enter_runtime[], isa_enter_saved[],
-    isa_leave_unblocked[], isa_switching_end[], isa_signal_blocked[];
+extern const uint8_t isa_gate[], isa_gate_filter[], isa_gate_held[], isa_gate_borrowed[],
+    isa_enter_runtime[], isa_enter_saved[], isa_leave_unblocked[], isa_switching_end[],
+    isa_signal_blocked[];
 
 static const uint8_t frame_slots[GENERAL_COUNT] = {
     REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
@@ -63,12 +64,15 @@ static void recover_switching(const struct thread *thread, struct context *conte
         context->pc = registers->context.pc;
     } else if (pc >= (uint64_t)isa_enter_runtime) {
         context->pc = runtime_entry_pc(thread);
-        progress->at_gate = registers->reason == REASON_CALL_RETURNED;
+        progress->at_gate =
+            registers->reason == REASON_CALL_RETURNED || registers->reason == REASON_CALL_HELD;
     } else {
         if (pc >= (uint64_t)isa_gate_filter)
             context->general[RCX] = registers->call_return;
         context->pc = context->general[RCX] - (pc < (uint64_t)isa_gate_return ? ISA_CALL_BYTES : 0);
-        progress->at_gate = pc >= (uint64_t)isa_gate_call;
+        if (within(pc, isa_gate_borrowed, isa_gate_return + 1))
+            context->general[RBX] = registers->gate_rbx;
+        progress->at_gate = pc >= (uint64_t)isa_gate_held;
     }
 }
 

@@ -47,6 +47,16 @@
     xchg %ecx, %gs:GS_STATE
 .endm
 
+#define DWARF_RBX 3
+#define DWARF_PC 16
+#define CFA_EXPRESSION 0x10
+#define OP_BASE_REGISTER 0x70
+
+/* The register is at `offset`(%rbx); the offset takes two bytes of LEB128. */
+.macro saved_in_thread register, offset
+    .cfi_escape CFA_EXPRESSION, \register, 3, OP_BASE_REGISTER + DWARF_RBX, \offset & 0x7f | 0x80, \offset >> 7
+.endm
+
     .section .rodata
     .balign 8
 all_signals:
@@ -69,12 +79,29 @@ label isa_gate_filter
     jrcxz isa_gate_call
     movl $REASON_CALL, %gs:GS_REASON
     jmp isa_enter_runtime
+label isa_gate_held
+    set_state STATE_IN_CACHE
+    movl $REASON_CALL_HELD, %gs:GS_REASON
+    jmp isa_enter_runtime
+    /* Whoever asks for attention sets it and then reads the state; here the order is reversed. */
 label isa_gate_call
     mov %rax, %gs:GS_CALL_NUMBER
+    mov %rbx, %gs:GS_GATE_RBX
     set_state STATE_IN_CALL
+    mov %gs:GS_ATTENTION, %ecx
+    lea -WANTED_NOW(%rcx), %ecx
+    jrcxz isa_gate_held
+    mov %gs:GS_SELF, %rbx
+label isa_gate_borrowed
+    /* A parked thread can be cancelled natively, so the unwinder has to get past here. */
+    .cfi_startproc simple
+    .cfi_def_cfa %rsp, 0
+    saved_in_thread DWARF_PC, GS_CALL_RETURN
+    saved_in_thread DWARF_RBX, GS_GATE_RBX
     syscall
 label isa_gate_return
-    /* Whoever asks for attention sets it and then reads the state; here the order is reversed. */
+    mov %gs:GS_GATE_RBX, %rbx
+    .cfi_endproc
     set_state STATE_IN_CACHE
     mov %gs:GS_ATTENTION, %ecx
     jrcxz 1f

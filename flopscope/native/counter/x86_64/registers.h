@@ -15,6 +15,7 @@
 #define GS_TARGET 192
 #define GS_SAVED_RCX 200
 #define GS_REASON 208
+#define GS_GATE_RBX 216
 #define THREAD_SLAB 0x20000
 #define GS_STATE THREAD_SLAB
 #define GS_ATTENTION (THREAD_SLAB + 4)
@@ -24,10 +25,12 @@
 #define REASON_LOOKUP 0x7ffffff0
 #define REASON_CALL 0x7ffffff1
 #define REASON_CALL_RETURNED 0x7ffffff2
+#define REASON_CALL_HELD 0x7ffffff3
 
 #define STATE_FREE 0
 #define STATE_IN_CACHE 3
 #define STATE_IN_CALL 4
+#define WANTED_NOW 1
 
 #define RED_ZONE_BYTES 128
 #define ISA_CONTEXT_BYTES 152
@@ -73,6 +76,7 @@ struct registers {
     uint32_t reason;
     /* The site that `amounts` were last added to. */
     uint32_t amount_site;
+    uint64_t gate_rbx, parked_rbx;
     int64_t amounts[2];
     uint64_t saved_rax, saved_scratch;
     const void *enter_runtime, *gate;
@@ -93,6 +97,8 @@ CHECK_OFFSET(call_number, GS_CALL_NUMBER);
 CHECK_OFFSET(target, GS_TARGET);
 CHECK_OFFSET(saved_rcx, GS_SAVED_RCX);
 CHECK_OFFSET(reason, GS_REASON);
+CHECK_OFFSET(gate_rbx, GS_GATE_RBX);
+_Static_assert(WANTED_NOW == ATTENTION_NOW, "attention");
 _Static_assert(GS_STATE == THREAD_SLAB + offsetof(struct slab, state), "state");
 _Static_assert(GS_ATTENTION == THREAD_SLAB + offsetof(struct slab, attention), "attention");
 _Static_assert(STATE_FREE == THREAD_FREE && STATE_IN_CACHE == THREAD_IN_CACHE &&
@@ -122,10 +128,12 @@ static inline void gate_arguments(const struct registers *registers, uint64_t *a
 /* A thread that is let go at the gate may be counted again before it returns through it. These keep
  * what that return needs, and put it back. */
 static inline uint64_t gate_park(struct registers *registers) {
+    registers->parked_rbx = registers->gate_rbx;
     return registers->call_return;
 }
 
 static inline void gate_unpark(struct registers *registers, uint64_t parked_return) {
+    registers->gate_rbx = registers->parked_rbx;
     registers->call_return = parked_return;
 }
 

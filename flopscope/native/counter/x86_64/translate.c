@@ -176,9 +176,10 @@ static uint8_t *emit_check(struct emitter *emitter, uint64_t end) {
     emit_borrow_flags(emitter);
     emit_constant(emitter, RCX, out->pc);
     uint8_t *differs = NULL;
-    size_t bytes = end - out->pc, width = bytes < sizeof(uint32_t) ? 1 : sizeof(uint32_t);
-    for (size_t done = 0; done < bytes; done += width) {
-        int32_t offset = MIN(done, bytes - width);
+    for (uint64_t at = out->pc, width; at < end; at += width) {
+        /* Aligned, since the program may have set the alignment-check flag: a JVM does. */
+        width = at % sizeof(uint32_t) || end - at < sizeof(uint32_t) ? 1 : sizeof(uint32_t);
+        int32_t offset = at - out->pc;
         bool near = offset <= INT8_MAX;
         emit_byte(emitter, width == 1 ? OP_GROUP1_BYTE : OP_GROUP1);
         emit_byte(emitter, modrm(near ? MOD_DISP8 : MOD_DISP32, GROUP1_CMP, RCX));
