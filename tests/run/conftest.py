@@ -5,8 +5,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from flopscope.backends.software import unavailable_reason
 from support import FLOPSCOPE, build
+
+from flopscope.backends.software import unavailable_reason
 
 PROGRAMS = Path(__file__).parent / "programs"
 
