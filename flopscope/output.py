@@ -11,6 +11,8 @@ from flopscope.errors import FlopscopeError
 
 # These name an open descriptor. Replacing the file behind one would lose what else it holds.
 _DESCRIPTOR = re.compile(r"/dev/(std(out|err)$|fd/)|/proc/[^/]+/fd/")
+# Windows has no such flag.
+_NO_CONTROLLING_TERMINAL = getattr(os, "O_NOCTTY", 0)
 
 
 class Output:
@@ -23,11 +25,15 @@ class Output:
         self.path = os.fspath(path)
         self._stream: int | None = None
         with self._explained():
+            if not self.path:
+                raise FlopscopeError("the name of the file to write is empty. Name a file.")
             if os.path.isdir(self.path) or not os.path.basename(self.path):
                 raise OSError(errno.EISDIR, "it names a folder")
             exists = os.path.exists(self.path)
             if exists and (_DESCRIPTOR.match(self.path) or not os.path.isfile(self.path)):
-                self._stream = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_NOCTTY)
+                self._stream = os.open(
+                    self.path, os.O_WRONLY | os.O_APPEND | _NO_CONTROLLING_TERMINAL
+                )
                 return
             if exists and not os.access(self.path, os.W_OK):
                 raise OSError(errno.EACCES, "it is read-only")

@@ -195,6 +195,8 @@ class Profile(Record, kw_only=True):
     exit_status: int | None = None
     complete: bool = True
     peak_memory_bytes: int | None = None
+    # An upper bound, for a small program that ended before its peak could be read.
+    most_memory_bytes: int | None = None
     environment: dict[str, str] = {}
     machine: Machine = field(default_factory=Machine)
     job: Job | None = None

@@ -42,6 +42,14 @@ def load(path: PathName) -> Profile:
     return profile
 
 
+def is_profile(path: PathName) -> bool:
+    try:
+        load(path)
+    except InputError:
+        return False
+    return True
+
+
 def load_all(paths: Sequence[PathName]) -> Iterator[Profile | InputError]:
     """Each profile of these files and job folders, one at a time, or why it cannot be read."""
     for file in [file for path in paths for file in files_of(path)]:

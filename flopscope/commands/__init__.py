@@ -8,6 +8,7 @@ import signal
 import sys
 
 import click
+from click.shell_completion import CompletionItem
 
 from flopscope.errors import FlopscopeError
 from flopscope.reports.text import safe
@@ -28,6 +29,7 @@ SUBCOMMANDS = {
     "arch": "List, show and check the architecture tables.",
     "config": "Print the flags that build a program with regions.",
 }
+_NEED_LINUX = frozenset({"run", "attach", "bench", "doctor"})
 
 
 class _Subcommands(click.Group):
@@ -40,6 +42,8 @@ class _Subcommands(click.Group):
         if cmd_name not in SUBCOMMANDS:
             return None
         self.failure_status = RUN_FAILED if cmd_name == "run" else None
+        if cmd_name in _NEED_LINUX and sys.platform != "linux":
+            raise FlopscopeError(f"{cmd_name} needs Linux. report, compare and import work here.")
         module = "import_" if cmd_name == "import" else cmd_name
         command: click.Command = importlib.import_module(f"{__name__}.{module}").command
         return command
@@ -47,6 +51,14 @@ class _Subcommands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(SUBCOMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """Unlike a group's own, it loads no subcommand."""
+        return [
+            CompletionItem(name, help=summary)
+            for name, summary in SUBCOMMANDS.items()
+            if name.startswith(incomplete)
+        ] + click.Command.shell_complete(self, ctx, incomplete)
 
 
 @click.group(cls=_Subcommands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,15 +1,14 @@
 """`flopscope attach`."""
 
 import math
-import sys
 from typing import Any
 
 import click
 
 from flopscope.commands import say
 from flopscope.commands.measuring import Measurement, Options, measuring_options
-from flopscope.errors import FlopscopeError
 from flopscope.measure import naming
+from flopscope.measure.attach import Target, keep_vigil
 from flopscope.reports import text
 
 # PID_MAX_LIMIT of a 64-bit kernel.
@@ -42,10 +41,6 @@ def command(pid: int, duration: float | None, **given: Any) -> None:
       flopscope attach 4242 --duration 10
       flopscope attach 4242 --interval 0.5 -o solve.json
     """
-    if sys.platform != "linux":
-        raise FlopscopeError("measuring needs Linux. Reports and comparisons work here.")
-    from flopscope.measure.attach import Target, keep_vigil
-
     options = Options(**given)
     target = Target(pid)
     output = naming.output_for(options.output, target.command[0], job=None)

@@ -2,8 +2,6 @@
 
 import contextlib
 import math
-import os
-import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, cast
@@ -14,6 +12,7 @@ from flopscope.backends import Backend
 from flopscope.backends.choose import choose_cpu_backend
 from flopscope.backends.gpu import backend_for
 from flopscope.commands import say
+from flopscope.measure import naming
 from flopscope.measure.process_tree import ProcessTree
 from flopscope.measure.recorder import Recorder
 from flopscope.measure.redaction import kept_variables, storable
@@ -153,9 +152,10 @@ class Measurement:
         if not self._job:
             say(f"saved {self._output.path}")
         elif self._job.rank == 0:
-            folder = shlex.quote(os.path.dirname(self._output.path) or ".")
+            files = naming.files_of_job(self._options.output, self._output.path)
+            step = f". For the job: flopscope report {files}" if self._output.rewritable else ""
             say(self._why)
-            say(f"rank 0 saved {self._output.path}. For the job: flopscope report {folder}")
+            say(f"rank 0 saved {self._output.path}{step}")
 
     def _report(self, profile: Profile) -> None:
         from flopscope.commands.printing import style_for

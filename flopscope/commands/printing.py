@@ -32,6 +32,8 @@ class Printer:
             for name in inputs:
                 if os.path.exists(name) and os.path.samefile(name, path):
                     raise FlopscopeError(f"-o {path} would replace an input. Name another file.")
+        if path in (None, "-") and sys.stdout is None:
+            raise FlopscopeError("standard output is closed, so the result would be lost.")
         self._output = None if path in (None, "-") else Output(path)
         self.style = Style() if self._output else style_for(sys.stdout)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 from typing import Any
 
 import click
@@ -16,6 +15,7 @@ from flopscope.measure.executable import CannotStart, resolve
 from flopscope.measure.launch import Command
 from flopscope.measure.replay import RepeatedInput
 from flopscope.profile import Profile
+from flopscope.profile_file import is_profile
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -40,8 +40,6 @@ def command(words: tuple[str, ...], retime: bool, **given: Any) -> int:
       flopscope run --retime -o solve.json python solve.py
       mpirun -n 4 flopscope run -o job ./app
     """
-    if sys.platform != "linux":
-        raise FlopscopeError("measuring needs Linux. Reports and comparisons work here.")
     try:
         return _run(words, retime, Options(**given))
     except CannotStart as error:
@@ -78,10 +76,10 @@ def _run(words: tuple[str, ...], retime: bool, options: Options) -> int:
 
 def _refuse_to_replace(path: str, words: list[str]) -> None:
     """`-o app ./app` is how one writes it to a compiler."""
-    if path.endswith(".json") or not os.path.isfile(path):
+    if not os.path.isfile(path) or not os.path.getsize(path):
         return
     for word in words:
-        if os.path.isfile(word) and os.path.samefile(word, path):
+        if os.path.isfile(word) and os.path.samefile(word, path) and not is_profile(path):
             raise FlopscopeError(
                 f"-o names the profile, and would replace {word}. Name another file."
             )

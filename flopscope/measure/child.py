@@ -19,8 +19,10 @@ class Ending(NamedTuple):
     # As a shell gives it: 128 + N for signal N.
     status: int
     killed_by: int | None
-    # Of the largest process that was waited for. None where flopscope's own size hides it.
-    peak_memory_bytes: int | None
+    # Of the largest process that was waited for.
+    peak_memory_bytes: int
+    # True where that may be the size of the forked flopscope, and so is only an upper bound.
+    peak_is_bound: bool
 
 
 class Child:
@@ -67,7 +69,8 @@ class Child:
         return Ending(
             status=code if code >= 0 else 128 - code,
             killed_by=None if code >= 0 else -code,
-            peak_memory_bytes=peak if peak > self._inherited_memory else None,
+            peak_memory_bytes=peak,
+            peak_is_bound=peak <= self._inherited_memory,
         )
 
 

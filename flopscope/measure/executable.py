@@ -6,6 +6,7 @@ found out here first.
 
 import errno
 import os
+import re
 from collections.abc import Mapping, Sequence
 
 from flopscope.backends import Launch
@@ -47,16 +48,26 @@ def _search(name: str, environment: Mapping[bytes, bytes]) -> str:
     paths = (os.path.join(folder or ".", name) for folder in folders)
     found = [path for path in paths if os.path.isfile(path)]
     if not found:
-        step = f"Use ./{name} for the one here." if os.path.isfile(name) else "Check its name."
-        raise CannotStart(name, errno.ENOENT, f"command not found on PATH. {step}")
+        raise CannotStart(name, errno.ENOENT, f"command not found on PATH. {_next_step(name)}")
     return next((path for path in found if os.access(path, os.X_OK)), found[0])
+
+
+def _next_step(name: str) -> str:
+    """For a command that is not found: the likeliest slip."""
+    if os.path.isfile(name):
+        return f"Use ./{name} for the one here."
+    if re.match(r"\w+=", name):
+        return "Set variables before `flopscope`, or after `env`."
+    if " " in name:
+        return "Give each word apart, or use sh -c for a shell's command line."
+    return "Check its name."
 
 
 def _check_runnable(name: str, path: str) -> None:
     try:
         os.stat(path)
     except FileNotFoundError:
-        raise CannotStart(name, errno.ENOENT, "not found. Check its name.") from None
+        raise CannotStart(name, errno.ENOENT, f"not found. {_next_step(name)}") from None
     except OSError as error:
         raise CannotStart(name, error.errno or errno.EACCES) from None
     if not os.path.isfile(path):

@@ -67,8 +67,11 @@ class Command:
         ending = child.reap()
 
         profile.exit_status = ending.status
-        peaks = (profile.peak_memory_bytes or 0, ending.peak_memory_bytes or 0)
-        profile.peak_memory_bytes = max(peaks) or None
+        if not ending.peak_is_bound:
+            sampled = profile.peak_memory_bytes or 0
+            profile.peak_memory_bytes = max(sampled, ending.peak_memory_bytes)
+        elif profile.peak_memory_bytes is None:
+            profile.most_memory_bytes = ending.peak_memory_bytes
         if cause := self._cut_short(ending, relay):
             profile.complete = False
             profile.notes.insert(0, f"The program was {cause}. This is its work until then.")

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import shlex
 import time
 
 from flopscope.errors import FlopscopeError
@@ -10,6 +11,7 @@ from flopscope.output import Output
 from flopscope.profile import Job
 
 _LONGEST_PART = 60
+_PLACEHOLDER = re.compile("%([rhp%])")
 
 
 def output_for(pattern: str | None, program: str, job: Job | None) -> Output:
@@ -28,12 +30,22 @@ def output_for(pattern: str | None, program: str, job: Job | None) -> Output:
     return Output(path)
 
 
+def files_of_job(pattern: str | None, own_path: str) -> str:
+    """A shell word for the profiles of all ranks, given `-o` and this rank's file."""
+    if pattern is None:
+        return shlex.quote(os.path.dirname(own_path))
+    # Literal text and placeholders' letters alternate.
+    parts = _PLACEHOLDER.split(pattern)
+    parts[::2] = [shlex.quote(text) if text else "" for text in parts[::2]]
+    parts[1::2] = ["%" if letter == "%" else "*" for letter in parts[1::2]]
+    return "".join(parts)
+
+
 def _expand(pattern: str, job: Job | None) -> str:
     fields = {"r": job.rank if job else 0, "h": os.uname().nodename, "p": os.getpid(), "%": "%"}
-    placeholder = re.compile("%([rhp%])")
-    path = placeholder.sub(lambda found: str(fields[found[1]]), pattern)
+    path = _PLACEHOLDER.sub(lambda found: str(fields[found[1]]), pattern)
     is_device = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-    if job is None or is_device or "r" in placeholder.findall(pattern):
+    if job is None or is_device or "r" in _PLACEHOLDER.findall(pattern):
         return path
     return os.path.join(path, _rank_file(job))
 
@@ -54,6 +66,5 @@ def _rank_file(job: Job) -> str:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[^\w.+-]+", "-", os.path.basename(name), flags=re.ASCII)[-_LONGEST_PART:].strip(
-        "-"
-    )
+    plain = re.sub(r"[^\w.+-]+", "-", os.path.basename(name), flags=re.ASCII)
+    return plain[-_LONGEST_PART:].strip("-")

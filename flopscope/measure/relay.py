@@ -11,6 +11,7 @@ from collections.abc import Callable
 from flopscope.measure.child import Child
 from flopscope.measure.process_tree import status_field
 
+# What people and batch systems send, and would end flopscope by default.
 PASSED_ON = frozenset(
     {
         signal.SIGTERM,
@@ -21,6 +22,9 @@ PASSED_ON = frozenset(
         signal.SIGUSR2,
         signal.SIGXCPU,
         signal.SIGALRM,
+        signal.SIGABRT,
+        signal.SIGPWR,
+        *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
     }
 )
 
@@ -145,8 +149,9 @@ class Relay:
         own_cpu_limit = number == signal.SIGXCPU and info.si_code == _SI_KERNEL
         already_has_it = self._witness.also_got(number) and os.getpgid(pid) == os.getpgrp()
         # `timeout` signals its child and then its group. The program would see those as one.
-        if already_has_it:
-            signal.sigtimedwait([number], 0)
+        # Real-time signals queue, and the witness vouches for them only once.
+        while already_has_it and signal.sigtimedwait([number], 0):
+            pass
         if from_program or own_cpu_limit:
             return
         self.received.add(number)

@@ -168,6 +168,8 @@ def _resources(summary: Summary) -> str:
     processes = [row for row in summary.processes if row.pid is not None]
     threads = sum(thread.tid is not None for row in processes for thread in row.threads)
     memory = summary.peak_memory_bytes and f"peak memory {text.size(summary.peak_memory_bytes)}"
+    if summary.most_memory_bytes:
+        memory = f"peak memory at most {text.size(summary.most_memory_bytes)}"
     if memory and (processes[1:] or summary.job):
         memory += " in the largest"
     parts = (

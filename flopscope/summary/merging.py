@@ -76,6 +76,7 @@ class _Merger:
         self._masked_flops: int | None = None
         self._counted_seconds: float | None = None
         self._peak_memory: int | None = None
+        self._most_memory: int | None = None
         self._has_unseen_work = False
         self._regions = RegionTree()
         self._functions = attribution.Functions()
@@ -96,6 +97,7 @@ class _Merger:
         self._has_unseen_work |= bool(profile.unseen)
         self._counted_seconds = known_max((self._counted_seconds, profile.seconds))
         self._peak_memory = known_max((self._peak_memory, profile.peak_memory_bytes))
+        self._most_memory = known_max((self._most_memory, profile.most_memory_bytes))
         for key, value in asdict(profile.machine).items():
             if self._machine[key] != value:
                 self._machine[key] = None
@@ -188,6 +190,7 @@ class _Merger:
             environment=first.environment,
             counted_seconds=self._counted_seconds,
             peak_memory_bytes=self._peak_memory,
+            most_memory_bytes=None if self._peak_memory else self._most_memory,
             joules=_joules(self._gpus),
             total=total,
             cpu=cpu,
@@ -231,6 +234,11 @@ class _Merger:
             notes.append(f"{name_ranks(job.missing_ranks)} of {job.size}: missing, so not counted.")
         elif place and not job and place.size != 1:
             notes.append(f"This is rank {place.rank} alone. Report its folder for the whole job.")
+        if job and place is None and len(self._ranks) > 1:
+            notes.append(
+                "These profiles name no rank. They are added up as one job, as if they ran at the "
+                "same time. `flopscope compare` sets separate runs side by side."
+            )
         notes += [f"Left out: {reason}" for reason in unreadable]
         notes += self._notes.lines(len(self._ranks))
         return bounded(notes) if job else notes

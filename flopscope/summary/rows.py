@@ -197,6 +197,8 @@ class Summary(Struct, kw_only=True):
     counted_seconds: float | None
     # Of the largest process.
     peak_memory_bytes: int | None
+    # An upper bound, where the peak itself is not known.
+    most_memory_bytes: int | None
     joules: float | None
     total: Work
     cpu: CpuRow

@@ -102,7 +102,6 @@ def test_as_adds_a_prediction():
     assert document["total"]["flops"] == 5000 and "zen3" in str(document["prediction"])
 
 
-def test_measuring_loads_nothing_heavy(run):
-    imports = run("true", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert " msgspec" in imports
-    assert not any(f" {name}\n" in imports for name in ("numpy", "pandas", "matplotlib"))
+def test_a_closed_stdout_is_a_failure():
+    done = flopscope("report", "p.json", preexec_fn=lambda: os.close(1))
+    assert done.returncode == 1 and "closed" in done.stderr

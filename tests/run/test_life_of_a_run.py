@@ -86,6 +86,9 @@ def test_a_closed_or_full_stderr_does_not_change_the_status(run, steps):
     [
         ("no-such-program", 127, "not found"),
         ("./absent", 127, "not found"),
+        ("plain", 127, "Use ./plain"),
+        ("OMP_NUM_THREADS=2", 127, "Set variables before"),
+        ("./app | tee log", 127, "sh -c"),
         ("./plain", 126, "not executable"),
         ("./bin", 126, "not a file"),
         ("./lost", 127, "/no/such/python"),
@@ -155,6 +158,15 @@ def test_each_signal_reaches_the_program_once(start, send, first):
     assert not saved("p.json")["complete"]
 
 
+@pytest.mark.parametrize("name", ["SIGABRT", "SIGRTMIN"])
+def test_a_rarer_signal_ends_the_program_and_not_flopscope(start, name):
+    number = signal.Signals[name]
+    process = start("work 500 ready read")
+    os.kill(process.pid, number)
+    assert process.wait() == 128 + number
+    assert saved("p.json")["total"]["flops"] == 500
+
+
 def test_a_signal_to_the_parent_does_not_come_back(run, steps):
     assert run(steps, "parent", int(signal.SIGUSR1), "sleep", 300).returncode == 0
 
@@ -205,7 +217,7 @@ def test_a_launcher_that_starts_work_elsewhere_makes_the_total_partial(run, step
 
 def test_peak_memory_is_the_programs_and_never_flopscopes(run, steps):
     run("-o", "big.json", steps, "hold", 200)
-    run("-o", "small.json", steps)
+    assert "peak memory" in run("-o", "small.json", steps).stderr
     assert 200 << 20 <= saved("big.json")["peak_memory_bytes"] < 240 << 20
     assert (saved("small.json")["peak_memory_bytes"] or 0) < 12 << 20
 

@@ -1,5 +1,6 @@
 """Parallel jobs: which rank this is, where it saves, and how ranks merge."""
 
+import json
 import os
 import random
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 from made_profiles import SOFTWARE, counts, profile, rank, region, saved
 from msgspec.structs import asdict
-from support import ROOT, flopscope, need_program, summary_of
+from support import FLOPSCOPE, ROOT, flopscope, need_program, summary_of
 
 from flopscope import profile_file, tables
 from flopscope.errors import FlopscopeError, InputError
@@ -67,6 +68,16 @@ def test_under_a_rank_the_output_is_a_folder():
     Path("file").touch()
     with pytest.raises(FlopscopeError, match="job's folder"):
         output_for("file", "app", job)
+
+
+@pytest.mark.parametrize("options", [[], ["-o", "my job"], ["-o", "p %r.json"], ["-o", "%p/out"]])
+def test_rank_0_gives_the_command_that_reports_the_whole_job(run, steps, options):
+    profile(1000).save("unrelated.json")
+    for number in "10":
+        done = run(*options, steps, "work", 4, env=os.environ | {"PMI_RANK": number})
+    files = done.stderr.partition("flopscope report ")[2]
+    report = subprocess.check_output(f"'{FLOPSCOPE}' report --format json {files}", shell=True)
+    assert json.loads(report)["total"]["flops"] == 8
 
 
 def test_retime_is_refused_under_a_rank():
@@ -175,7 +186,8 @@ def test_what_is_not_one_job_is_refused(profiles, cause):
 def test_profiles_without_ranks_are_numbered_and_their_notes_folded():
     summary = summarise([profile(1, notes=["all", *["some"] * (n > 0)]) for n in range(3)])
     assert [row.rank for row in summary.ranks] == [0, 1, 2]
-    assert summary.notes == ["all", "Ranks 1-2: some"]
+    assert "as if they ran at the same time" in summary.notes[0]
+    assert summary.notes[1:] == ["all", "Ranks 1-2: some"]
 
 
 @pytest.fixture(scope="module")

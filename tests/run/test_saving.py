@@ -171,7 +171,14 @@ def test_redaction_reaches_notes_and_job_ids():
     assert saved(".")["notes"] == ["app on HOST ran add/mul at 2 FLOPs/byte"]
 
 
-def test_the_profile_never_replaces_the_program_or_its_input(run):
-    Path("job.sh").write_text("true")
-    assert run("-o", "job.sh", "sh", "./job.sh").returncode == 125
-    assert Path("job.sh").read_text() == "true"
+@pytest.mark.parametrize("name", ["job.sh", "settings.json"])
+def test_the_profile_never_replaces_the_program_or_its_input(run, name):
+    Path(name).write_text("true")
+    assert run("-o", name, "sh", f"./{name}").returncode == 125
+    assert Path(name).read_text() == "true"
+
+
+def test_a_profile_that_the_program_reads_may_be_replaced(run):
+    profile(1).save("p.json")
+    assert run("-o", "p.json", "cat", "p.json").returncode == 0
+    assert saved("p.json")["command"] == ["cat", "p.json"]
