@@ -75,6 +75,13 @@ def test_wrong_sums_fail_the_check(device):
     assert not scan.check(scan.run() + 1).passed
 
 
+@pytest.mark.parametrize("case", range(2), ids=["fp32", "fp64"])
+def test_a_sum_that_is_split_over_threads(cpu, case):
+    trial = list(workloads.ON_CPU["reduction"](cpu, 2))[case].prepare()
+    assert trial.threads == 2
+    assert trial.check(trial.run()).passed
+
+
 @pytest.mark.parametrize("name", ["triad-L2", "triad-memory", "powerspectrum-16"])
 def test_a_kernel_that_never_ran_fails_the_check(device, name):
     if name == "triad-L2" and device.name == "cpu":

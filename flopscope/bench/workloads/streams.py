@@ -1,4 +1,4 @@
-"""Library calls that go once through a long array: FFTs, a sum and running sums."""
+"""Workloads that go once through a long array: FFTs, a sum and running sums."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -21,6 +21,8 @@ from flopscope.bench.trial import (
 
 _BYTES = (MIB, 8 * MIB, 96 * MIB, 256 * MIB)
 _FFT_LENGTH = 512
+# As in native/kernels/workloads.c.
+_SUMS = 64
 
 
 def _cases(
@@ -65,21 +67,41 @@ def _small_integers(device: Device, precision: str, total: int) -> Array:
 
 def _reduction(device: Device, precision: str, total: int) -> Trial:
     values = _small_integers(device, precision, total)
-    parts = device.parts(values.size, total)
-
-    def run() -> Array:
-        first, *rest = device.each(lambda thread: values[parts[thread]].sum(), len(parts))
-        return sum(rest, first)
-
+    parts = device.parts(values.size, total, _SUMS)
     right = int(device.xp.count_nonzero(values > 0) - device.xp.count_nonzero(values < 0))
     return Trial(
-        run=run,
+        run=_compiled_sum(device, precision, values, parts) if device.xp is np else values.sum,
         check=lambda found: Verdict(abs(float(found) - right), 0),
         flops=values.size - 1,
         bytes_moved=total,
         inputs=(values,),
         threads=len(parts),
     )
+
+
+def _compiled_sum(
+    device: Device, precision: str, values: Array, parts: list[slice]
+) -> Callable[[], Array]:
+    kernel = device.kernel(f"reduction_{precision}", parts)
+    totals = np.zeros(values.size // _SUMS, values.dtype)
+
+    def run() -> Array:
+        kernel(totals, values)
+        first, *rest = (totals[part.start // _SUMS] for part in parts)
+        return sum(rest, first)
+
+    return run
+
+
+def _compiled_scan(device: Device, precision: str, values: Array) -> Callable[[], Array]:
+    kernel = device.kernel(f"scan_{precision}", [slice(0, values.size)])
+    sums = np.zeros_like(values)
+
+    def run() -> Array:
+        kernel(sums, values)
+        return sums
+
+    return run
 
 
 def _scan(device: Device, precision: str, total: int) -> Trial:
@@ -90,7 +112,7 @@ def _scan(device: Device, precision: str, total: int) -> Trial:
         return Verdict(int(wrong), 0)
 
     return Trial(
-        run=values.cumsum,
+        run=_compiled_scan(device, precision, values) if device.xp is np else values.cumsum,
         check=check,
         flops=values.size - 1,
         bytes_moved=2 * total,

@@ -1,5 +1,5 @@
-/* Workloads that NumPy would run slowly. Each does the items from `first` up to `last`, and has a
- * twin in bench/cuda/workloads.cu that takes the same arguments. */
+/* Workloads that NumPy would run slowly. Each does the items from `first` up to `last`. All but the
+ * sums have a twin in bench/cuda/workloads.cu that takes the same arguments. */
 #include "kernels.h"
 
 #include <math.h>
@@ -59,6 +59,37 @@ STENCIL(fp64, double)
 
 MD(fp32, float)
 MD(fp64, double)
+
+/* Independent sums, enough to fill the adders. bench/workloads/streams.py mirrors this. */
+#define SUMS 64
+
+/* An item is a value. For a reduction, `first` and `last` are multiples of SUMS, and the total goes
+ * to `totals[first / SUMS]`. Both take one addition fewer than they have values. */
+#define SUM_AND_SCAN(precision, real)                                                              \
+    WIDEST static real sum_##precision(const real *values, int64_t count) {                        \
+        real sums[SUMS];                                                                           \
+        for (int k = 0; k < SUMS; k++)                                                             \
+            sums[k] = values[k];                                                                   \
+        for (int64_t i = SUMS; i < count; i += SUMS)                                               \
+            for (int k = 0; k < SUMS; k++)                                                         \
+                sums[k] += values[i + k];                                                          \
+        for (int k = 1; k < SUMS; k++)                                                             \
+            sums[0] += sums[k];                                                                    \
+        return sums[0];                                                                            \
+    }                                                                                              \
+    EXPORT void flopscope_reduction_##precision(int64_t first, int64_t last, real *totals,         \
+                                                const real *values) {                              \
+        totals[first / SUMS] = sum_##precision(values + first, last - first);                      \
+    }                                                                                              \
+    EXPORT void flopscope_scan_##precision(int64_t first, int64_t last, real *restrict sums,       \
+                                           const real *values) {                                   \
+        real sum = sums[first] = values[first];                                                    \
+        for (int64_t i = first + 1; i < last; i++)                                                 \
+            sums[i] = sum += values[i];                                                            \
+    }
+
+SUM_AND_SCAN(fp32, float)
+SUM_AND_SCAN(fp64, double)
 
 /* Bins at a time: whole spectra of any length, few enough to stay in the first cache. */
 #define TILE 1024
