@@ -26,6 +26,8 @@ from flopscope.bench.workloads import bandwidth, dense
 LIKWID_SECONDS = 0.2
 SAMPLE_MILLISECONDS = 20
 WARM_UP_SAMPLES = 3
+# Long enough that the mean clock is not that of a card waking up.
+CLOCK_SAMPLE_SECONDS = 0.2
 HPL_ORDER = 4000
 HPL_BLOCK = 192
 # hpcc reads the first words of each line.
@@ -35,10 +37,11 @@ HPL_INPUT = (
 )
 
 
-def measured(device, prepare):
+def measured(device, prepare, sample_seconds=None):
     """The trial, its median seconds, and what the device saw meanwhile."""
     with device.selected():
         trial = prepare()
+        trial.sample_seconds = sample_seconds or trial.sample_seconds
         with device.running(trial) as seen:
             seconds, result = runner.sample(trial.run, trial, device.wait)
         assert trial.check(result).passed
@@ -154,7 +157,7 @@ def gpu_rows(_cpu, rounds):
     per_cycle = tables.load("sm_{}{}".format(*gpu.capability)).peak
     # First, since the clock takes a while to recover from a GEMM.
     for precision in ("fp32", "fp64"):
-        trial, seconds, seen = measured(gpu, cases[f"maxflops-{precision}"])
+        trial, seconds, seen = measured(gpu, cases[f"maxflops-{precision}"], CLOCK_SAMPLE_SECONDS)
         peak = per_cycle[precision] * gpu.multiprocessors * seen["clock_mhz"] / 1000
         basis = f"the peak at {seen['clock_mhz']:,.0f} MHz"
         yield row(f"maxflops-{precision}, GFLOPS", basis, trial.flops / seconds / 1e9, peak, 95)
@@ -179,8 +182,10 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     cpu = Cpu(host.cores(), [host.cores()])
-    rows = [one for name in options.peers for one in peers[name](cpu, options.rounds)]
-    print_table(["Workload", "flopscope", "Peer", "Peer's kernel", "Ratio", "Target"], rows)
+    print_table(["Workload", "flopscope", "Peer", "Peer's kernel", "Ratio", "Target"], [])
+    for name in options.peers:
+        for cells in peers[name](cpu, options.rounds):
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
