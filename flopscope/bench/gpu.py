@@ -108,14 +108,18 @@ class Gpu:
 
     @contextlib.contextmanager
     def selected(self) -> Iterator[None]:
-        with self.card:
-            try:
+        try:
+            with self.card:
                 yield
-            except cupy.cuda.memory.OutOfMemoryError as error:
-                raise MemoryError from error
-            finally:
                 cupy.fft.config.get_plan_cache().clear()
                 cupy.get_default_memory_pool().free_all_blocks()
+        # CuPy loads each library when it is first used, and CUDA's errors are RuntimeErrors.
+        except (ImportError, RuntimeError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise FlopscopeError(
+                f"CuPy failed on {self.name} ({cause}). Check the card with nvidia-smi, and that "
+                "the CUDA toolkit's libraries are installed."
+            ) from None
 
     @contextlib.contextmanager
     def running(self, trial: Trial) -> Iterator[Details]:

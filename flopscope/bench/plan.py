@@ -70,7 +70,8 @@ def _gpus(choice: str, ranks: Ranks, exact: bool) -> "list[Gpu]":
     except ImportError as error:
         raise FlopscopeError(
             f"--device {choice} needs CuPy ({str(error).strip().splitlines()[0]}). Install "
-            "flopscope's `cuda12` or `cuda13` extra, whichever CUDA version nvidia-smi shows."
+            "flopscope's `cuda12` or `cuda13` extra, whichever CUDA version nvidia-smi shows, and "
+            "that CUDA toolkit."
         ) from None
     cards = gpu.cards()
     chosen = [card for card in cards if choice in ("gpu", card.name)]

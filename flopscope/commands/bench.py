@@ -18,6 +18,7 @@ from flopscope.measure.naming import output_for
 from flopscope.measure.redaction import kept_variables, storable
 from flopscope.profile import FORMAT, Profile
 from flopscope.reports import benchmarks, json
+from flopscope.reports.terminal_layout import Style
 from flopscope.summary import summarise
 
 # Here, so that --help and a mistyped name need not wait for SciPy.
@@ -111,10 +112,10 @@ def command(
         if profiles := ranks.at_first(profile):
             summary = summarise(profiles)
             failed = dict.fromkeys(row.name for row in summary.benchmarks if not row.passed)
+            # mpirun gives its ranks a terminal, even when its own output goes to a file.
+            style = Style() if ranks.job else printer.style
             table = form == "table"
-            printer.write(
-                benchmarks.render(summary, printer.style) if table else json.render(summary)
-            )
+            printer.write(benchmarks.render(summary, style) if table else json.render(summary))
     finally:
         if saved:
             saved.write(profile_file.encode(profile))

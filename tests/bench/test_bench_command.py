@@ -7,6 +7,7 @@ import re
 import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import FLOPSCOPE, flopscope, missing, need_program
@@ -15,6 +16,7 @@ from flopscope import load
 from flopscope.backends.gpu import has_driver
 from flopscope.bench import host
 
+HERE = Path(__file__).parent
 SOFTWARE = os.environ | {"FLOPSCOPE_BACKEND": "software"}
 
 
@@ -32,8 +34,9 @@ def patched(change, *arguments, launcher=()):
 @pytest.fixture(scope="module")
 def benched(tmp_path_factory):
     path = tmp_path_factory.mktemp("bench") / "peak.json"
-    arguments = "maxflops", "triad", "fft", "stencil", "powerspectrum", "--format", "json"
-    done = flopscope("bench", *arguments, "-o", path, env=SOFTWARE, preexec_fn=on_one_core)
+    arguments = "maxflops", "triad", "fft", "stencil", "reduction", "scan", "powerspectrum"
+    arguments += "--format", "json", "-o", path
+    done = flopscope("bench", *arguments, env=SOFTWARE, preexec_fn=on_one_core)
     assert done.returncode == 0, done.stderr
     return path, {row["name"]: row for row in json.loads(done.stdout)["benchmarks"]}
 
@@ -203,6 +206,7 @@ def test_ranks_give_one_table_and_a_profile_each(mpirun, tmp_path):
     done = patched("", "stencil", "-o", tmp_path / "job", launcher=mpirun)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("CPUs of 2 ranks together") == 1
+    assert "\x1b" not in done.stdout
     rows = [load(tmp_path / f"job/rank-{rank}.json").benchmarks[0] for rank in range(2)]
     rates = [row.expected_flops / min(row.seconds) / 1e9 for row in rows]
     together, apart = (line.split() for line in done.stdout.splitlines() if "stencil-fp32" in line)
@@ -226,6 +230,63 @@ def test_one_ranks_failure_ends_the_job(mpirun, fault, cause):
     done = patched(change, "scan", launcher=mpirun)
     assert done.returncode == 1
     assert done.stderr.count(cause) == 1
+
+
+def on_mock_cards(*arguments, change="", launcher=()):
+    if has_driver():
+        pytest.skip("the mock cards would be mixed up with real ones")
+    # A user who names a CUPTI is taken to have a driver.
+    setup = (
+        f"import os\nos.environ['FLOPSCOPE_CUPTI'] = '/nowhere'\nsys.path.append({str(HERE)!r})\n"
+        "import mock_cupy\ncupy = mock_cupy.install()\n"
+    )
+    return patched(setup + change, *arguments, launcher=launcher)
+
+
+def test_every_card_in_turn_with_and_without_transfers():
+    done = on_mock_cards("bus", "reduction", "--device", "gpu")
+    assert done.returncode == 0, done.stderr
+    assert re.findall(r"gpu:(\d) \(Mock card (\d)\), size 1", done.stdout) == [
+        ("0", "0"),
+        ("1", "1"),
+    ]
+    assert len(re.findall(r"bus-to-(device|host) .* ok\n", done.stdout)) == 4
+    assert done.stdout.count("with transfers") == 2
+
+
+def test_a_chosen_card_does_all_the_work():
+    change = "import atexit\natexit.register(lambda: print(mock_cupy.used, file=sys.stderr))"
+    done = on_mock_cards("fft", "--device", "gpu:1", "--format", "json", change=change)
+    assert (done.returncode, done.stderr) == (0, "{1}\n")
+    rows = json.loads(done.stdout)["benchmarks"]
+    assert [(row["device"], row["passed"], row["flops"]) for row in rows] == [
+        ("gpu:1", True, None)
+    ] * 2
+
+
+def test_ranks_take_a_card_each(mpirun, tmp_path):
+    done = on_mock_cards("scan", "--device", "gpu", "-o", tmp_path / "job", launcher=mpirun)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("GPUs of 2 ranks together") == 1
+    for rank in range(2):
+        rows = load(tmp_path / f"job/rank-{rank}.json").benchmarks
+        assert [row.device for row in rows] == [f"gpu:{rank}"] * 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "cause"),
+    [
+        (["--device", "gpu:2"], "None", "Choose from gpu:0, gpu:1."),
+        (["linpack", "--device", "gpu", "--size", 2], "None", "gpu:0 has 1.00 GiB free"),
+        (["--device", "gpu"], "MemoryError()", "gpu:0 ran out of memory in gemm-fp32"),
+        (["--device", "gpu"], "RuntimeError('no NVRTC\\nin these folders')", "on gpu:0 (no NVRTC)"),
+    ],
+)
+def test_a_cards_failure_gets_one_line(arguments, error, cause):
+    change = f"def dot(*_, out): raise {error}\ncupy.dot = dot"
+    done = on_mock_cards("gemm", *arguments, change=change)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert cause in done.stderr and done.stderr.count("\n") == 1
 
 
 def test_on_a_card(gpu):
