@@ -36,6 +36,7 @@ def mock_libraries(nvidia_wheels, tmp_path_factory):
     cupti = library("cupti.c", "libcupti.so.13", cuda)
     library("cupti.c", "old/libcupti.so.13", cuda, "-DOLD_CUPTI")
     library("nvml.c", "libnvidia-ml.so.1")
+    library("slow_loader.c", "slow_loader.so", "-ldl")
     flags += flopscope("config", "--cflags").stdout.split()
     markers = flopscope("config", "--libs").stdout.split()
     # Like PyTorch, one is linked with CUPTI; like nvcc's programs, the other is not.

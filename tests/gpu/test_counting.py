@@ -109,6 +109,17 @@ def test_exact_mode_never_replays_nccl(cards):
     assert "NCCL" in notes(summary)
 
 
+def test_a_replay_never_catches_another_threads_nccl_kernel(cards):
+    steps = ("use:0", "communicate", *(launch(1), "sleep:1") * 200)
+    assert cards.run(*steps, options=EXACT)["gpus"][0]["flops"] == 200
+
+
+def test_exact_mode_loses_nothing_to_nccl_in_a_graph(cards):
+    capture = ("capture", launch(20, "ncclDevKernel_AllReduce", "record"), "instantiate")
+    [card] = cards.run("use:0", *capture, launch(20, verb="graph"), options=EXACT)["gpus"]
+    assert (card["flops"], card["quality"]) == (20, "exact")
+
+
 def test_retime_gives_exact_mode_its_true_rate(cards):
     [card] = cards.run("use:0", launch(10), options=(*EXACT, "--retime"))["gpus"]
     assert (card["flops"], card["quality"], card["timing"]) == (10, "exact", "retimed")
@@ -146,6 +157,20 @@ def test_a_first_kernel_during_a_capture_is_missed_rather_than_break_it(cards):
 def test_counts_survive_a_reset_and_an_exit_without_handlers(cards):
     summary = cards.run("use:0", launch(1), "reset", "use:0", launch(20), "_exit")
     assert (summary["gpus"][0]["flops"], summary["gpus"][0]["quality"]) == (21, "exact")
+
+
+def test_forked_workers_neither_hang_nor_repeat_their_parents_work(cards):
+    slow = cards.libraries / "slow_loader.so"
+    script = f"shell:LD_PRELOAD={slow} {cards.program} use:0 {launch(1)} workers {launch(20)}"
+    summary = cards.run(script)
+    assert (summary["gpus"][0]["flops"], summary["gpus"][0]["quality"]) == (21, "exact")
+    assert regions(summary) == {"worker": 0}
+
+
+def test_a_region_whose_work_a_crash_lost_is_not_exact(cards):
+    steps = ("use:0", launch(1), "begin:late", launch(20), "end:late", "crash")
+    summary = cards.run(*steps, options=("--backend", "software"), status=137)
+    assert summary["regions"][0]["quality"] == "partial"
 
 
 def test_a_crash_loses_only_the_last_stretch_and_the_timeline_has_no_spike(cards):
@@ -235,6 +260,24 @@ def test_python_regions_give_each_pass_its_gpu_work(cards, launcher, cuda_starts
         cards.done = subprocess.run(command, env=cards.environment, capture_output=True, text=True)
     expected = [11 * 10**9, 10**10, 0, 11 * 10**9]
     assert list(map(int, cards.done.stdout.split())) == expected, cards.done.stderr
+
+
+UNINJECTED = f"""
+import ctypes, sys, flopscope
+step = ctypes.CDLL(sys.argv[1]).step
+with flopscope.region("work") as work:
+    step(b"use:0")
+    step(b"{launch(5)}")
+print(work.quality, *flopscope.results().notes)
+"""
+
+
+def test_a_region_says_so_if_cuda_started_without_the_bridge(cards):
+    command = [sys.executable, "-c", UNINJECTED, cards.libraries / "steps.so"]
+    environment = cards.environment | {"CUDA_INJECTION64_PATH": "/theirs.so"}
+    quality, said = subprocess.check_output(command, env=environment, text=True).split(maxsplit=1)
+    assert quality in ("partial", "unavailable")
+    assert "GPU 0 is not counted: CUDA started without flopscope's bridge" in said
 
 
 SWITCHING = f"""

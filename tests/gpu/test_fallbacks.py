@@ -15,10 +15,12 @@ SAMPLED = "TPC.TriageCompute.sm__inst_executed_pipe_fma_realtime.sum=1000000"
 DIAGNOSE = "from flopscope.backends import gpu; print(gpu.diagnose())"
 CAUSES = {
     "denied": ({"MOCK_ERROR": "35"}, "NVreg_RestrictProfilingToAdminUsers=0"),
+    "denied at once": ({"MOCK_START_ERROR": "35"}, "NVreg_RestrictProfilingToAdminUsers=0"),
     "busy": ({"MOCK_ERROR": "26"}, "the counters are busy"),
     "strange": ({"MOCK_ERROR": "999"}, "cuptiRangeProfilerEnable failed with error 999"),
     "no CUPTI": ({"FLOPSCOPE_CUPTI": "/nowhere"}, "pip install nvidia-cuda-cupti"),
     "old CUPTI": ({"FLOPSCOPE_CUPTI": "{}/old/libcupti.so.13"}, "older than 12.6.80"),
+    "new chip": ({"MOCK_NEW_CHIP": "1"}, "older than the chip"),
     "unknown chip": ({"MOCK_CHIP": "ZZ900"}, "no table has the metrics"),
 }
 
@@ -65,17 +67,36 @@ def test_denied_counters_fall_back_to_an_estimate_that_no_region_claims(cards):
     assert summary["regions"][0]["quality"] in ("partial", "unavailable")
 
 
+def test_a_region_that_begins_after_the_denial_is_not_exact(cards):
+    steps = ("use:0", KERNEL, "begin:a", KERNEL, "end:a")
+    summary = cards.run(*steps, options=("--backend", "software"), MOCK_ERROR="35")
+    assert summary["regions"][0]["quality"] == "partial"
+
+
+def test_work_that_is_over_before_nvml_looks_gets_no_estimate(cards):
+    [card] = cards.run("use:0", KERNEL, MOCK_ERROR="35")["gpus"]
+    assert (card["flops"], card["quality"]) == (None, "unavailable")
+
+
+def test_kernels_that_nvml_missed_are_not_estimated_at_zero(cards):
+    [card] = cards.run("use:0", KERNEL, "sleep:1500", MOCK_ERROR="35", MOCK_IDLE="1")["gpus"]
+    assert (card["flops"], card["quality"]) == (None, "unavailable")
+
+
 def test_a_card_that_others_use_gets_no_estimate(cards):
     cards.start("use:0")
-    summary = cards.run("use:0", KERNEL, "sleep:600", MOCK_ERROR="26")
+    one_at_a_time = [f"shell:{cards.program} use:0 {KERNEL} sleep:900"] * 2
+    summary = cards.run(*one_at_a_time, MOCK_ERROR="26")
     assert summary["gpus"][0]["flops"] is None
     assert "was shared" in notes(summary)
 
 
-def test_a_process_that_drops_the_environment_is_noticed(cards):
-    script = f"shell:env -u CUDA_INJECTION64_PATH {cards.program} use:0 {KERNEL} sleep:1600"
-    summary = cards.run(script)
+@pytest.mark.parametrize("variable", ["CUDA_INJECTION64_PATH", "FLOPSCOPE_GPU"])
+def test_a_process_that_drops_the_environment_is_noticed(cards, variable):
+    steps = f"use:0 begin:a {KERNEL} end:a sleep:2500"
+    summary = cards.run(f"shell:env -u {variable} {cards.program} {steps}")
     assert summary["gpus"][0]["quality"] == "estimated"
+    assert summary["regions"][0]["quality"] in ("partial", "unavailable")
     assert "without flopscope's variables" in notes(summary)
 
 
@@ -93,9 +114,18 @@ def test_a_damaged_report_is_passed_over(cards):
     assert cards.run("use:0", KERNEL, damage)["gpus"][0]["flops"] == 5
 
 
-def test_a_limit_on_file_size_does_not_kill_the_program(cards):
-    script = f"shell:prlimit --fsize=100 {cards.program} use:0 {KERNEL}"
-    assert cards.run(script)["exit_status"] == 0
+def test_counts_that_cannot_be_saved_are_missed_aloud_and_kill_nothing(cards):
+    limited = f"shell:prlimit --fsize=100 {cards.program} use:0 {KERNEL}"
+    summary = cards.run("use:1", KERNEL, limited)
+    assert (summary["gpus"][0]["flops"], summary["gpus"][0]["quality"]) == (5, "partial")
+    assert "ulimit -f" in notes(summary)
+
+
+def test_a_mig_instance_is_counted_without_its_cards_energy(cards):
+    summary = cards.run("use:0", KERNEL, "sleep:700", CUDA_VISIBLE_DEVICES="7")
+    [card] = summary["gpus"]
+    assert (card["index"], card["flops"], card["joules"]) == (2, 5, None)
+    assert "NVML cannot see it" in notes(summary)
 
 
 def attach(cards, pid, *options, **variables):

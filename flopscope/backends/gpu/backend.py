@@ -26,6 +26,8 @@ _POLL_SECONDS = 0.05
 # Reading a card takes NVML about 6 ms.
 _NVML_SECONDS = 0.2
 _SEARCH_SECONDS = 1.0
+# GPM is started only once the counters have failed, and lags by up to 0.2 s.
+_SHORTEST_ESTIMATE_SECONDS = 0.5
 
 
 class GpuBackend(Backend):
@@ -87,15 +89,12 @@ class GpuBackend(Backend):
                     for sample in profile.timeline[:-1]
                 ] + [replace(profile.timeline[-1], gpu_counts=self._counts_at(math.inf))]
 
-    def region_counts(self, pid: int) -> dict[int, dict[int, Counts]]:
-        """By the markers' region numbers, then by card, for the last program that `pid` ran."""
+    def region_counts(self, pid: int) -> usage.RegionCounts:
+        """For the last program that `pid` ran."""
         with self._lock:
             own = (report for report in self._reports.values() if report.pid == pid)
             report = max(own, key=lambda report: report.nanoseconds, default=Report(pid=pid))
-            return {
-                region: usage.region_counts(report, shares, ended=self._ended)
-                for region, shares in report.regions.items()
-            }
+            return usage.RegionCounts(report, ended=self._ended)
 
     def _halt(self) -> None:
         self._stopping.set()
@@ -150,13 +149,17 @@ class GpuBackend(Backend):
 
     def _shared(self, uuid: str) -> bool:
         monitor = self._monitors.get(uuid)
-        ours = len(self._usages[uuid].reports)
-        return not self._whole_card and monitor is not None and monitor.most_processes > ours
+        ours = sum(bool(report.pid) for report in self._usages[uuid].reports)
+        return not self._whole_card and monitor is not None and monitor.processes > ours
 
     def _estimate(self, uuid: str) -> "tuple[Estimator, Table] | None":
-        """On a shared card it would hold others' work, and two ranks would each claim it all."""
-        usable = not self._usages[uuid].counted and not self._shared(uuid)
-        return self._estimators.get(uuid) if usable else None
+        estimate = self._estimators.get(uuid)
+        # On a shared card it would hold others' work, and two ranks would each claim it all.
+        if not estimate or self._usages[uuid].counted or self._shared(uuid):
+            return None
+        # A launched program's work may have been over before NVML looked.
+        seen = estimate[0].saw_work and estimate[0].seconds >= _SHORTEST_ESTIMATE_SECONDS
+        return estimate if seen or self._whole_card else None
 
     def _counts_at(self, moment: float) -> dict[int, Counts]:
         counts = {}

@@ -17,6 +17,7 @@ class Bridge:
         self.api = ctypes.addressof(c_void_p.in_dll(self._library, "flopscope_gpu"))
         self.plan = self._function("plan", None, c_char_p)
         self.join = self._function("join", c_bool)
+        self.check_start = self._function("check_start", None)
         self.replay = self._function("replay", None, c_bool)
         self.enter_pass = self._function("enter_pass", c_void_p)
         self.wait = self._function("wait", None)

@@ -13,7 +13,11 @@ class Cause(NamedTuple):
         return f"{self.reason}; {self.fix}"
 
 
-_NEW_CUPTI = "`pip install nvidia-cuda-cupti`, or name a libcupti.so in FLOPSCOPE_CUPTI"
+_GET_CUPTI = (
+    "`pip install nvidia-cuda-cupti` (nvidia-cuda-cupti-cu12 for a CUDA 12 driver), or name a "
+    "libcupti.so in FLOPSCOPE_CUPTI"
+)
+_NEW_CUPTI = f"update the program's own if it has one, as PyTorch does; else {_GET_CUPTI}"
 _RUN_FAST = "--gpu fast counts it"
 
 _BY_WORD = {
@@ -21,19 +25,23 @@ _BY_WORD = {
         "this flopscope was built without CUPTI's headers",
         "install it again with pip, which fetches them",
     ),
-    "no_folder": Cause("its temporary folder could not be kept", "set TMPDIR to one with room"),
-    "no_driver": Cause("libcuda.so.1 did not load", "check the NVIDIA driver's installation"),
-    "no_cupti": Cause("no CUPTI library was found", _NEW_CUPTI),
-    "old_cupti": Cause(
-        "CUPTI is older than 12.6.80 (CUDA 12.6 update 2)",
-        f"update the program's own if it has one, as PyTorch does; else {_NEW_CUPTI}",
+    "no_folder": Cause(
+        "counts could not be written to flopscope's temporary folder",
+        "set TMPDIR to one with room, or raise `ulimit -f` or `ulimit -n`",
     ),
+    "no_driver": Cause("libcuda.so.1 did not load", "check the NVIDIA driver's installation"),
+    "no_cupti": Cause("no CUPTI library was found", _GET_CUPTI),
+    "old_cupti": Cause("CUPTI is older than 12.6.80 (CUDA 12.6 update 2)", _NEW_CUPTI),
     "other_injection": Cause(
         "CUDA_INJECTION64_PATH already names another tool", "run without that tool, or unset it"
     ),
     "not_injected": Cause(
         "a process used CUDA without flopscope's variables",
-        "pass CUDA_INJECTION64_PATH and FLOPSCOPE_GPU on to it",
+        "pass CUDA_INJECTION64_PATH and FLOPSCOPE_GPU on to it, and let it see that folder",
+    ),
+    "missed_start": Cause(
+        "CUDA started without flopscope's bridge",
+        "leave CUDA_INJECTION64_PATH to flopscope, or start CUDA before the first region",
     ),
     "hidden": Cause(
         "CUDA does not show flopscope this card", "unset CUDA_VISIBLE_DEVICES for flopscope"
@@ -76,6 +84,7 @@ _PRIVILEGES = Cause(
     "the driver keeps the counters for administrators (ERR_NVGPUCTRPERM)",
     "run with CAP_SYS_ADMIN, or load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0",
 )
+_NEW_CHIP = Cause("this CUPTI is older than the chip", _NEW_CUPTI)
 _WHOLE_CARD = "count on a whole card of a Linux host"
 
 # By CUptiResult.
@@ -97,7 +106,15 @@ _BY_CODE = {
     42: Cause("mining cards have no counters", "count on another card"),
     43: Cause("CUPTI cannot count on this MIG instance", _WHOLE_CARD),
     45: Cause("CUPTI cannot count under this WSL", _WHOLE_CARD),
-    46: Cause("this CUPTI is older than the chip", _NEW_CUPTI),
+    46: _NEW_CHIP,
+}
+
+# These fail with a code that says only "invalid parameter".
+_BY_FUNCTION = {
+    "cuptiProfilerHostInitialize": _NEW_CHIP,
+    "cuptiProfilerHostConfigAddMetrics": Cause(
+        "this CUPTI does not know one of the table's metrics", _NEW_CUPTI
+    ),
 }
 
 
@@ -106,7 +123,7 @@ def cause_of(problem: Problem) -> Cause:
         return _BY_WORD[problem.what]
     if problem.what.startswith("cupti") and problem.code in _BY_CODE:
         return _BY_CODE[problem.code]
+    if problem.what in _BY_FUNCTION:
+        return _BY_FUNCTION[problem.what]
     failure = f"{problem.what} failed with error {problem.code}"
-    if problem.what == "cuptiProfilerHostConfigAddMetrics":
-        return Cause("this CUPTI does not know one of the table's metrics", _NEW_CUPTI)
     return Cause(failure, "check that the program's kernels succeed, and run `flopscope doctor`")

@@ -13,6 +13,7 @@ from flopscope.backends.gpu.causes import cause_of
 from flopscope.backends.gpu.plan import BRIDGE, plan_text
 from flopscope.backends.gpu.report import Problem, Report
 from flopscope.errors import BackendUnavailable
+from flopscope.measure.process_tree import descendants
 
 
 class LaunchBackend(GpuBackend):
@@ -51,27 +52,34 @@ class LaunchBackend(GpuBackend):
         self._folder = tempfile.mkdtemp(prefix="flopscope-gpu-")
         with open(os.path.join(self._folder, "plan"), "wb") as file:
             file.write(plan)
+        # The bridge removes this when it cannot write a report.
+        open(os.path.join(self._folder, "intact"), "wb").close()
 
     def _poll(self) -> None:
         if not self._folder:
             return
+        with contextlib.suppress(OSError):
+            self._take_reports(self._folder)
+        if self._ended and not os.path.exists(os.path.join(self._folder, "intact")):
+            # Whose counts are missing is not known, so every card's are in doubt.
+            cards = dict(enumerate(use.card for use in self._usages.values()))
+            self._accept("folder", Report(pid=0, problems=[Problem("no_folder")], cards=cards))
+
+    def _take_reports(self, folder: str) -> None:
         # Moved aside first, since the bridge may put a newer one in its place at any moment.
-        taken = os.path.join(self._folder, "taken")
-        try:
-            names = [name for name in os.listdir(self._folder) if name.endswith(".json")]
-        except OSError:
-            self._accept("folder", Report(pid=0, problems=[Problem("no_folder")]))
-            return
-        for name in sorted(names):
+        taken = os.path.join(folder, "taken")
+        for name in sorted(name for name in os.listdir(folder) if name.endswith(".json")):
             with contextlib.suppress(OSError, ValueError):
-                os.replace(os.path.join(self._folder, name), taken)
+                os.replace(os.path.join(folder, name), taken)
                 with open(taken, "rb") as file:
                     self._accept(name, report.decode(file.read()))
 
     def _search(self) -> None:
         problem = self._obstacle or Problem("not_injected")
-        for pid in discovery.family(self._root):
-            if cards := discovery.cards_of(pid, unless_injected=not self._obstacle):
+        # The bridge maps the plan that it has read.
+        mark = self._folder and os.path.join(os.path.basename(self._folder), "plan")
+        for pid in (self._root, *descendants(self._root)):
+            if cards := discovery.cards_of(pid, unless_mapped=mark):
                 found = Report(
                     pid=pid,
                     nanoseconds=time.monotonic_ns(),

@@ -116,7 +116,9 @@ class Monitor:
         self.device = device
         self.latest = Telemetry()
         self.joules: float | None = None
-        self.most_processes = 0
+        # How many have had a context on the card, together or in turn.
+        self.processes = 0
+        self._pids: set[int] = set()
         self._began = time.monotonic()
         self._first_millijoules = device.millijoules()
         self._sums: dict[str, float] = {}
@@ -134,7 +136,10 @@ class Monitor:
             if (value := getattr(self.latest, name)) is not None:
                 self._peaks[name] = max(value, self._peaks.get(name, value))
         self._throttling.update(self.latest.throttling)
-        self.most_processes = max(self.most_processes, len(self.device.pids()))
+        pids = self.device.pids()
+        self._pids.update(pids)
+        # In a container, NVML may give several processes the same number.
+        self.processes = max(self.processes, len(pids), len(self._pids))
 
     def read_energy(self) -> None:
         first, now = self._first_millijoules, self.device.millijoules()
@@ -158,8 +163,16 @@ class Estimator:
         self.multiprocessors: int = cores // _CORES_PER_MULTIPROCESSOR
         self._earlier, self._later = pynvml.nvmlGpmSampleAlloc(), pynvml.nvmlGpmSampleAlloc()
         pynvml.nvmlGpmSampleGet(device.handle, self._earlier)
-        self._sampled = time.monotonic()
+        self._began = self._sampled = time.monotonic()
         self._cycles: Counter[str] = Counter()
+
+    @property
+    def seconds(self) -> float:
+        return self._sampled - self._began
+
+    @property
+    def saw_work(self) -> bool:
+        return any(self._cycles.values())
 
     def counts(self) -> Counts:
         return Counts(events=dict(self._cycles))

@@ -5,6 +5,7 @@ import os
 from flopscope.backends.gpu import FOLDER_VARIABLE, INJECTION_VARIABLE, usage
 from flopscope.backends.gpu.bridge import Bridge
 from flopscope.backends.gpu.plan import BRIDGE, plan_text
+from flopscope.backends.gpu.report import Report
 from flopscope.profile import Counts, Gpu
 
 
@@ -25,7 +26,7 @@ class RegionPass:
         """By `Gpu.index`. The first call after GPU work takes 27 ms."""
         if self._pid != os.getpid():
             return {}
-        report = self._bridge.report(self._tally)
+        report = _report(self._bridge, self._tally)
         return usage.region_counts(report, report.total)
 
     def __del__(self) -> None:
@@ -53,17 +54,20 @@ class RegionHook:
         self._bridge.replay(exact)
 
     def gpus(self) -> list[Gpu]:
-        return [use.gpu() for use in usage.usages([self._bridge.report()]).values()]
+        return [use.gpu() for use in usage.usages([_report(self._bridge)]).values()]
 
-    def region_counts(self) -> dict[int, dict[int, Counts]]:
-        """By the markers' region numbers, then by `Gpu.index`."""
-        report = self._bridge.report()
-        return {key: usage.region_counts(report, shares) for key, shares in report.regions.items()}
+    def region_counts(self) -> usage.RegionCounts:
+        return usage.RegionCounts(_report(self._bridge))
 
     def notes(self) -> list[str]:
-        report = self._bridge.report()
+        report = _report(self._bridge)
         notes = [note for use in usage.usages([report]).values() for note in use.notes()]
         return notes + usage.unseen([report])
+
+
+def _report(bridge: Bridge, of_pass: int | None = None) -> Report:
+    bridge.check_start()
+    return bridge.report(of_pass)
 
 
 def open_hook() -> RegionHook | None:

@@ -1,6 +1,6 @@
 """What all of a run's processes did on each card, and the profile's record of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -101,6 +101,27 @@ def region_counts(report: Report, shares: list[Share], *, ended: bool = False) -
     doubtful = report.problems or (ended and report.unsaved)
     unknown = {card.uuid: Counts() for card in report.cards.values() if doubtful or card.problems}
     return {index_of(uuid): counts for uuid, counts in (unknown | report.counts(shares)).items()}
+
+
+class RegionCounts(Mapping[int, dict[int, Counts]]):
+    """By the markers' region numbers, then by index.
+
+    It also answers for a region that began after the report was written, whose work is unknown
+    if the process was not wholly counted.
+    """
+
+    def __init__(self, report: Report, *, ended: bool = False) -> None:
+        self._report = report
+        self._ended = ended
+
+    def __getitem__(self, region: int) -> dict[int, Counts]:
+        return region_counts(self._report, self._report.regions.get(region, []), ended=self._ended)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._report.regions)
+
+    def __len__(self) -> int:
+        return len(self._report.regions)
 
 
 def unseen(reports: Iterable[Report]) -> list[str]:

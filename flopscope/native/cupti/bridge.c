@@ -141,13 +141,25 @@ EXPORT void flopscope_gpu_plan(const char *text) {
     plan_set(text);
 }
 
+static bool cuda_has_started(void) {
+    CUcontext context;
+    return load_driver(RTLD_NOLOAD) && driver.cuCtxGetCurrent(&context) == CUDA_SUCCESS;
+}
+
 /* Starts without a launcher. False if CUDA has not started: then it must inject the bridge. */
 EXPORT bool flopscope_gpu_join(void) {
-    CUcontext context;
-    if (!load_driver(RTLD_NOLOAD) || driver.cuCtxGetCurrent(&context) != CUDA_SUCCESS)
-        return false;
-    start();
-    return true;
+    if (cuda_has_started())
+        start();
+    return started;
+}
+
+/* Notes it if CUDA has started without the bridge, or regions would seem to have no GPU work. */
+EXPORT void flopscope_gpu_check_start(void) {
+    /* Asked twice, since another thread may be in cuInit, which calls the bridge before it ends. */
+    if (!started && cuda_has_started() && !started) {
+        give_up(PROBLEM("missed_start"));
+        cards_note_active(ledger.problem);
+    }
 }
 
 /* Changes the mode, between regions. The launcher's choice stands. */

@@ -91,8 +91,8 @@ static void on_entry(struct entry_point entry, const CUpti_CallbackData *data) {
         current.call = session_begin_launch(data->context, stream, NULL);
     } else {
         const char *kernel = data->symbolName ? data->symbolName : "(unnamed)";
-        if (plan.exact && communicates(entry.action, kernel))
-            session_skip_launch(data->context, PROBLEM("communicates"));
+        if (plan.exact && communicates(entry.action, kernel) && !stream_is_captured(stream))
+            current.call = session_skip_launch(data->context, PROBLEM("communicates"));
         else
             current.call = session_begin_launch(data->context, stream, kernel);
     }

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -40,6 +41,22 @@ struct object {
 };
 
 static unsigned long long loads_seen;
+
+/* A search holds a lock of the loader's that fork does not reset: a child forked meanwhile would
+ * hang at its first dlopen. So fork waits for the search. */
+static pthread_mutex_t searching = PTHREAD_MUTEX_INITIALIZER;
+
+static void hold_searches(void) {
+    pthread_mutex_lock(&searching);
+}
+
+static void allow_searches(void) {
+    pthread_mutex_unlock(&searching);
+}
+
+__attribute__((constructor)) static void guard_forks(void) {
+    pthread_atfork(hold_searches, allow_searches, allow_searches);
+}
 
 static uintptr_t page_of(uintptr_t address) {
     return address & -(uintptr_t)getpagesize();
@@ -125,7 +142,9 @@ static void patch(const struct slot *slot) {
 
 void interpose(const struct replacement *replacements, size_t count) {
     struct search search = {.replacements = replacements, .replacement_count = count};
+    hold_searches();
     dl_iterate_phdr(search_object, &search);
+    allow_searches();
     loads_seen = search.loads;
     for (size_t i = 0; i < search.count; i++) {
         if (search.slots[i].library)

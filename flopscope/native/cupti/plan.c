@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 struct plan plan;
 const char *const set_names[SET_COUNT] = {"fast", "exact", "sampling"};
@@ -44,8 +45,11 @@ static void read_launchers_plan(void) {
         return;
     char *text = NULL;
     size_t size;
-    if (getdelim(&text, &size, '\0', file) > 0 && (plan.folder = strdup(folder)))
+    if (getdelim(&text, &size, '\0', file) > 0 && (plan.folder = strdup(folder))) {
         plan_set(text);
+        /* Never read: the launcher sees by this mapping that the process has its plan. */
+        mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fileno(file), 0);
+    }
     free(text);
     fclose(file);
 }

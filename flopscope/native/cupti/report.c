@@ -157,17 +157,24 @@ static bool write_file(const char *path, const char *text) {
     return !close(file) && whole;
 }
 
+/* Removing a file takes no room and no descriptor, so it works where writing has failed. */
+static void admit_failure(void) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/intact", plan.folder);
+    unlink(path);
+}
+
 void report_publish(void) {
-    char *text = plan.folder ? report_text(NULL) : NULL;
-    if (!text)
+    if (!plan.folder)
         return;
     if (!first_published)
         first_published = now();
     char path[PATH_MAX], draft[PATH_MAX + sizeof ".draft"];
     snprintf(path, sizeof path, "%s/%d-%" PRId64 ".json", plan.folder, getpid(), first_published);
     snprintf(draft, sizeof draft, "%s.draft", path);
-    if (write_file(draft, text))
-        rename(draft, path);
+    char *text = report_text(NULL);
+    if (!text || !write_file(draft, text) || rename(draft, path))
+        admit_failure();
     free(text);
 }
 

@@ -16,22 +16,32 @@ static atomic_bool closed;
 
 static struct session *find(CUcontext context) {
     EACH(session) {
-        if (session->context == context)
+        if (context && session->context == context)
             return session;
     }
     return NULL;
 }
 
+/* A destroyed context's slot stays taken until its last claim is released. */
+static struct session *free_slot(void) {
+    EACH(session) {
+        if (!session->context && !session->claimed)
+            return session;
+    }
+    return slots_used < MAX_SESSIONS ? &sessions[slots_used++] : NULL;
+}
+
 /* Returns with the lock held. Without a launcher, nothing is counted until a region is open. */
 static struct session *find_or_add(CUcontext context, bool even_outside_regions) {
     lock();
-    struct session *session = context && !closed ? find(context) : NULL;
-    if (session || !context || closed)
+    if (!context || closed)
+        return NULL;
+    struct session *session = find(context);
+    if (session)
         return session;
     if (!plan.folder && !ledger.open.count && !even_outside_regions)
         return NULL;
-    if (!(session = find(NULL)) && slots_used < MAX_SESSIONS)
-        session = &sessions[slots_used++];
+    session = free_slot();
     if (session)
         *session = (struct session){.context = context};
     else
@@ -143,15 +153,21 @@ void session_end_launch(struct call call, bool launched) {
     }
 }
 
-void session_skip_launch(CUcontext context, struct problem why) {
+struct call session_skip_launch(CUcontext context, struct problem why) {
     struct session *session = find_or_add(context, false);
     if (!session) {
         unlock();
-    } else if (claim(session)) {
-        if (find_card(session))
-            card_note(session->card, why);
-        release(session);
+        return (struct call){0};
     }
+    if (!claim(session))
+        return (struct call){0};
+    if (find_card(session))
+        card_note(session->card, why);
+    lock();
+    session->launching++;
+    unlock();
+    release(session);
+    return (struct call){session, NULL};
 }
 
 void session_begin_capture(CUcontext context) {
@@ -176,7 +192,7 @@ void session_begin_capture(CUcontext context) {
 
 void session_end_capture(CUcontext context) {
     lock();
-    struct session *session = context ? find(context) : NULL;
+    struct session *session = find(context);
     if (session && session->captures)
         session->captures--;
     unlock();
@@ -184,7 +200,7 @@ void session_end_capture(CUcontext context) {
 
 void session_destroy(CUcontext context) {
     lock();
-    struct session *session = context ? find(context) : NULL;
+    struct session *session = find(context);
     if (!session) {
         unlock();
     } else if (claim(session)) {
@@ -238,8 +254,10 @@ void sessions_boundary(void) {
 }
 
 void sessions_prepare(void) {
-    CUcontext context = NULL;
-    driver.cuCtxGetCurrent(&context);
+    CUcontext context;
+    /* It fails in a forked child, where CUDA cannot be used. */
+    if (driver.cuCtxGetCurrent(&context) != CUDA_SUCCESS)
+        return;
     struct session *session = find_or_add(context, false);
     /* One that began before the first region has too few ranges for many boundaries. */
     bool ready = session && session->card && session->profiler.capacity != FEW_RANGES;

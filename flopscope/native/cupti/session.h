@@ -17,8 +17,9 @@ bool stream_is_captured(CUstream stream);
 
 /* `kernel` is null for a graph. */
 struct call session_begin_launch(CUcontext context, CUstream stream, const char *kernel);
+/* The same for a kernel that is not to be counted. No replay starts until the call has ended. */
+struct call session_skip_launch(CUcontext context, struct problem why);
 void session_end_launch(struct call call, bool launched);
-void session_skip_launch(CUcontext context, struct problem why);
 void session_begin_capture(CUcontext context);
 void session_end_capture(CUcontext context);
 void session_destroy(CUcontext context);

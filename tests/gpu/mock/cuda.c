@@ -1,6 +1,7 @@
 #include "mock.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -19,12 +20,19 @@ int mock_card(int device) {
     return 2 * device < (int)strlen(visible) ? visible[2 * device] - '0' : -1;
 }
 
+/* CUDA does not work in a child that was forked after it started. */
+static void forget(void) {
+    initialised = false;
+}
+
 CUresult cuInit(unsigned flags) {
     const char *injection = getenv("CUDA_INJECTION64_PATH");
     void *library = injection && !initialised ? dlopen(injection, RTLD_NOW) : NULL;
     int (*initialise)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
     if (initialise)
         initialise();
+    if (!initialised)
+        pthread_atfork(NULL, NULL, forget);
     initialised = true;
     return CUDA_SUCCESS;
 }
@@ -87,6 +95,8 @@ CUresult cuCtxGetDevice(CUdevice *device) {
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
+    if (!initialised)
+        abort();
     stack[++depth] = context;
     return CUDA_SUCCESS;
 }
@@ -133,6 +143,11 @@ void mock_launch(CUfunction kernel, CUstream stream) {
     CUpti_CallbackData data = {.functionParams = arguments, .symbolName = kernel->name};
     announce(id, &data, CUPTI_API_ENTER);
     if (!stream || stream != captured) {
+        if (kernel->name && strstr(kernel->name, "nccl")) {
+            stack[depth]->communicating = true;
+            usleep(1000);
+            stack[depth]->communicating = false;
+        }
         stack[depth]->stuck = kernel->name && !strcmp(kernel->name, "stuck");
         if (mock_count)
             mock_count(stack[depth], kernel);

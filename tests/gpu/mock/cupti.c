@@ -92,7 +92,7 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle,
 
 FUNCTION(ProfilerInitialize, Profiler_Initialize) {
     think();
-    return OK;
+    return atoi(getenv("MOCK_START_ERROR") ?: "0");
 }
 
 FUNCTION(DeviceGetChipName, Device_GetChipName) {
@@ -101,6 +101,8 @@ FUNCTION(DeviceGetChipName, Device_GetChipName) {
 }
 
 HOST(Initialize) {
+    if (getenv("MOCK_NEW_CHIP"))
+        return CUPTI_ERROR_INVALID_PARAMETER;
     p->pHostObject = malloc(1);
     return OK;
 }
@@ -201,7 +203,10 @@ static CUptiResult change(Profiler *profiler, bool *state, bool wanted) {
 }
 
 RANGE(Start) {
-    return change(p->pRangeProfilerObject, &p->pRangeProfilerObject->started, true);
+    Profiler *profiler = p->pRangeProfilerObject;
+    if (profiler->replay && profiler->context->communicating)
+        abort();
+    return change(profiler, &profiler->started, true);
 }
 
 RANGE(Stop) {

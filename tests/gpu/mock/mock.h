@@ -1,8 +1,10 @@
 /* A stand-in for two NVIDIA cards: their driver, CUPTI and NVML. It aborts, or fails the call,
  * where an H100 was seen to hang, fail or corrupt memory.
  *
- * MOCK_STATE names a folder that the processes share. MOCK_CHIP, MOCK_ERROR (a CUptiResult that
- * denies the counters), MOCK_SAMPLE (the work of each 20 ms) and MOCK_NO_GPM change the cards. */
+ * MOCK_STATE names a folder that the processes share. These change the cards: MOCK_CHIP,
+ * MOCK_NEW_CHIP (CUPTI does not know it), MOCK_ERROR and MOCK_START_ERROR (a CUptiResult that
+ * denies the counters, or the whole profiler), MOCK_SAMPLE (the work of each 20 ms) and
+ * MOCK_NO_GPM. */
 #include <cuda.h>
 #include <cupti_callbacks.h>
 #include <cupti_driver_cbid.h>
@@ -23,6 +25,8 @@ struct CUctx_st {
     bool active, capturing, capture_broken;
     /* A kernel is waiting for the next launch. */
     atomic_bool stuck;
+    /* An NCCL kernel is on its way, and a replay that started now would catch it. */
+    atomic_bool communicating;
     struct CUpti_RangeProfiler_Object *profiler;
 };
 

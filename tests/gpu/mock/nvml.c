@@ -1,4 +1,5 @@
-/* Card N draws 100 (N + 1) watts at 1,000 MHz, with its FP32 pipes half full. */
+/* Card N draws 100 (N + 1) watts at 1,000 MHz, with its FP32 pipes half full, unless
+ * MOCK_IDLE is set. */
 #include "mock.h"
 
 #include <glob.h>
@@ -115,7 +116,8 @@ struct query {
 };
 
 int nvmlGpmMetricsGet(struct query *query) {
+    double load = getenv("MOCK_IDLE") ? 0 : 50;
     for (unsigned i = 0; i < query->count; i++)
-        query->metrics[i].percent = query->metrics[i].id == GPM_FP32 ? 50 : 0;
+        query->metrics[i].percent = query->metrics[i].id == GPM_FP32 ? load : 0;
     return SUCCESS;
 }

@@ -3,13 +3,15 @@
 #include "mock.h"
 
 #include <flopscope.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define SIDE_STREAM ((CUstream)0x100)
 
-enum { THREADS = 4, LAUNCHES_EACH = 500 };
+enum { THREADS = 4, LAUNCHES_EACH = 500, FORKS = 30 };
 
 #ifdef NO_CUPTI
 #define cuptiSubscribe(...) CUPTI_ERROR_NOT_INITIALIZED
@@ -35,6 +37,33 @@ static void launch_from_threads(CUfunction kernel) {
         pthread_join(threads[i], NULL);
 }
 
+static void *communicate(void *unused) {
+    mock_use(0);
+    for (;;)
+        mock_launch(&(struct CUfunc_st){"ncclDevKernel_AllReduce", ""}, NULL);
+}
+
+static int first_library(struct dl_phdr_info *info, size_t size, void *data) {
+    return 1;
+}
+
+/* Like a data loader's workers: each has a region, needs the loader's lock, and exits. */
+static bool fork_workers(void) {
+    int status = 0;
+    for (int i = 0; i < FORKS && !status; i++) {
+        if (!fork()) {
+            alarm(20);
+            flopscope_begin("worker");
+            dl_iterate_phdr(first_library, NULL);
+            flopscope_end("worker");
+            exit(0);
+        }
+        wait(&status);
+        usleep(10000);
+    }
+    return !status;
+}
+
 #define IS(word) !strcmp(verb, word)
 
 /* False if the step failed, as it would not have without flopscope. */
@@ -51,6 +80,10 @@ bool step(const char *words) {
         mock_launch(&kernel, NULL);
     else if (IS("threads"))
         launch_from_threads(&kernel);
+    else if (IS("communicate"))
+        pthread_create(&(pthread_t){0}, NULL, communicate, NULL);
+    else if (IS("workers"))
+        return fork_workers();
     else if (IS("capture"))
         mock_begin_capture(SIDE_STREAM);
     else if (IS("record"))
