@@ -22,6 +22,9 @@ PRELUDE = """\
 import asyncio, ctypes, os, threading, time, warnings
 import flopscope
 adds = ctypes.CDLL({library!r}).adds
+def is_counted():
+    pointer = ctypes.c_void_p()
+    return ctypes.CDLL(None).prctl(0x464C4F50, ctypes.byref(pointer), 0, 0, 0) == 0
 """
 
 

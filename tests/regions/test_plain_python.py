@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import missing
+from support import ROOT, missing
 
 import flopscope
 
@@ -28,9 +28,6 @@ def test_a_matmul_on_a_blas_pool_that_started_first(software):
 
 def test_code_between_regions_is_let_go(software):
     software.python("""
-        def is_counted():
-            pointer = ctypes.c_void_p()
-            return ctypes.CDLL(None).prctl(0x464C4F50, ctypes.byref(pointer), 0, 0, 0) == 0
         with flopscope.region("first"):
             assert is_counted()
             child = os.fork()
@@ -38,7 +35,135 @@ def test_code_between_regions_is_let_go(software):
                 os._exit(is_counted())
             assert os.waitpid(child, 0)[1] == 0
         assert not is_counted()
+
+        def never_ends():
+            flopscope.region("abandoned").__enter__()
+        other = threading.Thread(target=never_ends)
+        other.start()
+        other.join()
+        while os.path.exists(f"/proc/self/task/{other.native_id}"):
+            time.sleep(0.001)
+        assert not is_counted()
     """)
+
+
+def test_ctrl_c_in_a_blocks_last_operation_ends_the_region(software):
+    """Python raises it as `__exit__` starts, since an operator does not look for signals."""
+    software.python("""
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        class Interrupting:
+            __matmul__ = ctypes.CDLL(None)["raise"]
+        operand, number = Interrupting(), int(signal.SIGINT)
+        try:
+            with flopscope.region("first") as r:
+                adds(5)
+                operand @ number
+        except KeyboardInterrupt:
+            assert (r.flops, r.quality, is_counted()) == (5, "exact", False)
+        else:
+            raise AssertionError("the interrupt was lost")
+    """)
+
+
+def test_ctrl_c_at_any_moment_leaves_nothing_open_or_muted(software):
+    """Python looks for signals as a function starts, and as a built-in one returns."""
+    software.python("""
+        import itertools, sys
+        def interrupt_at(moment):
+            moments = itertools.count()
+            def hook(frame, event, argument):
+                ours = frame.f_globals["__name__"].rpartition(".")[2] in ("region", "session")
+                if ours and event in ("call", "c_return") and next(moments) == moment:
+                    raise KeyboardInterrupt
+            sys.setprofile(hook)
+        def work():
+            with flopscope.region("work", expected_flops=1) as r:
+                adds(1)
+            return r.flops
+        work()
+        for moment in itertools.count():
+            try:
+                interrupt_at(moment)
+                work()
+                sys.setprofile(None)
+                break
+            except KeyboardInterrupt:
+                assert (is_counted(), work()) == (False, 1), moment
+        assert moment > 10
+        [row] = flopscope.results().regions
+        assert (row.path, row.quality) == (["work"], None)
+    """)
+
+
+def test_a_recursion_error_leaves_nothing_open(software):
+    software.python("""
+        import sys
+        @flopscope.region
+        def forever():
+            forever()
+        for limit in range(200, 204):
+            sys.setrecursionlimit(limit)
+            try:
+                forever()
+            except RecursionError:
+                assert not is_counted()
+    """)
+
+
+def test_a_fork_while_another_thread_begins_the_first_region(software):
+    software.python("""
+        import signal, sys
+        importing = threading.Event()
+        def slow_import(event, arguments):
+            if event == "import" and arguments[0].endswith(".choose") and not importing.is_set():
+                importing.set()
+                time.sleep(0.2)
+        sys.addaudithook(slow_import)
+        first = threading.Thread(target=flopscope.region("first")(adds), args=[1])
+        first.start()
+        assert importing.wait(20)
+        if not (child := os.fork()):
+            signal.alarm(20)
+            with flopscope.region("child") as r:
+                adds(7)
+            os._exit(r.flops != 7)
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
+def test_a_refused_take_over_leaves_regions_timed(software):
+    if os.uname().machine != "x86_64":
+        pytest.skip("it is the %gs register that makes the counter refuse")
+    software.python("""
+        ARCH_PRCTL, SET_GS = 158, 0x1001
+        assert ctypes.CDLL(None).syscall(ARCH_PRCTL, SET_GS, ctypes.c_long(0x10000)) == 0
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            for _ in range(2):
+                with flopscope.region("body") as r:
+                    adds(1)
+                assert (r.flops, r.quality, r.seconds > 0) == (None, "unavailable", True)
+        [warning] = caught
+        assert "%gs" in str(warning.message) and warning.filename == __file__
+    """)
+
+
+def test_an_async_generator_that_is_left_unfinished_is_closed_once(software):
+    done = software.python("""
+        @flopscope.region
+        async def stream():
+            try:
+                yield
+            finally:
+                await asyncio.sleep(0)
+                print("closed")
+        async def main():
+            await anext(kept)
+        kept = stream()
+        asyncio.run(main())
+    """)
+    assert (done.stdout, done.stderr) == ("closed\n", "")
 
 
 def test_blocked_threads_notice_nothing(software):
@@ -104,6 +229,23 @@ def test_the_total_counts_regions_that_overlap_once(kit):
         with flopscope.region("alone", "thread"):
             adds(1)
         assert total() == (205, True)
+    """)
+
+
+def test_the_total_counts_thread_regions_that_interleave_once(kit):
+    kit.python("""
+        import contextvars
+        from flopscope.summary import summarise
+        first, second = (flopscope.region(name, "thread") for name in ("first", "second"))
+        for region in (first, second):
+            contextvars.Context().run(region.__enter__)
+            adds(100)
+        for region in (first, second):
+            region.__exit__(None, None, None)
+            adds(10)
+        summary = summarise([flopscope.results()])
+        assert [row.flops for row in summary.regions] == [200, 110]
+        assert summary.total.flops == 210
     """)
 
 
@@ -224,7 +366,9 @@ def test_wrong_arguments_are_refused_before_the_body(arguments, error, words):
 
 def test_importing_the_package_loads_nothing_else():
     script = "import sys; old = {*sys.modules}; import flopscope; print({*sys.modules} - old)"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "{'flopscope'}\n"
+    # Without site, since an editable install's finder imports modules of its own.
+    command = [sys.executable, "-S", "-c", script]
+    assert subprocess.check_output(command, cwd=ROOT, text=True) == "{'flopscope'}\n"
 
 
 def test_every_public_name_is_there():

@@ -128,7 +128,7 @@ def test_threads_and_forks(regions_of):
     rows.pop("child", None)
     assert flops(rows) == {"process": 201, "thread": 1, "shared": 30, "forks": 20}
     assert rows["shared"].calls == 3
-    assert not notes
+    assert all("it started a child process" in note for note in notes)
 
 
 def test_tasks_and_generators(regions_of):
@@ -183,6 +183,52 @@ def test_tasks_and_generators(regions_of):
     }
     assert (rows["main/task"].calls, rows["produce"].expected_flops) == (300, 12)
     assert not notes
+
+
+def test_passes_that_interleave_or_share_a_name(regions_of):
+    rows, _ = regions_of("""
+        import contextvars
+        def hold(name, scope="process"):
+            with flopscope.region(name, scope):
+                yield
+
+        # The second begins inside the first, as a recursive call would, but outlives it.
+        first, second = hold("relay"), hold("relay")
+        for step in (first.__next__, second.__next__, first.close, second.close):
+            adds(10)
+            step()
+
+        with flopscope.region("parent"):
+            adds(1)
+            siblings = hold("a", "thread"), hold("b", "thread")
+            for sibling in siblings:
+                contextvars.copy_context().run(next, sibling)
+            adds(100)
+            for sibling in siblings:
+                sibling.close()
+
+        with flopscope.region("brief"):
+            adds(5)
+            next(child := hold("child"))
+            adds(3)
+        adds(4)
+        child.close()
+
+        with flopscope.region("both"):
+            worker = threading.Thread(target=flopscope.region("both", "thread")(adds), args=[7])
+            worker.start()
+            worker.join()
+    """)
+    assert {path: (row.flops, row.self_flops) for path, row in rows.items()} == {
+        "relay": (30, 30),
+        "parent": (101, 1),
+        "parent/a": (100, 100),
+        "parent/b": (100, 100),
+        "brief": (8, 5),
+        "brief/child": (7, 7),
+        "both": (7, 7),
+        "both (thread)": (7, 7),
+    }
 
 
 def test_c_and_python_regions_nest_in_each_other(regions_of):

@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
@@ -45,18 +46,18 @@ def decorated(function: Function, region: Block, later_steps: Block) -> Function
 
     async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         inner = function(*args, **kwargs)
-        block, resume, value = region, inner.asend, None
+        block, step = region, _first_step(inner)
         while True:
             try:
                 with block:
-                    item = await resume(value)
+                    item = await step
             except StopAsyncIteration:
                 return
             block = later_steps
             try:
-                resume, value = inner.asend, (yield item)
+                step = inner.asend((yield item))
             except BaseException as error:
-                resume, value = inner.athrow, error
+                step = inner.athrow(error)
 
     wrapper: Callable[..., Any] = plain
     if inspect.iscoroutinefunction(function):
@@ -66,3 +67,13 @@ def decorated(function: Function, region: Block, later_steps: Block) -> Function
     elif inspect.isasyncgenfunction(function):
         wrapper = async_generator
     return cast(Function, functools.wraps(function)(wrapper))
+
+
+def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    """Hides `inner` from the event loop, which would close it while its wrapper does."""
+    hooks = sys.get_asyncgen_hooks()
+    try:
+        sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+        return inner.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

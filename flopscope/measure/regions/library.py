@@ -23,10 +23,15 @@ _PYTHON_API = (
     "PyLong_FromLong",
     "PyLong_AsLong",
     "PyErr_BadArgument",
+    "PyObject_Vectorcall",
+    "PyErr_Fetch",
+    "PyErr_Restore",
+    "Py_DecRef",
 )
 
-# Takes a name, a scope and the handle of the parent's pass, or 0. Returns this pass's handle.
-Enter = Callable[[bytes, int, int], int]
+# Takes a reserved handle, a name, a scope and the handle of the parent's pass, or 0. Returns false
+# if the software counter has just refused to take over the process.
+Enter = Callable[[int, bytes, int, int], bool]
 
 
 class Markers:
@@ -39,24 +44,28 @@ class Markers:
         self.location.restype = ctypes.c_char_p
         self.use = library.flopscope_host_use
         self.use_gpu = library.flopscope_host_use_gpu
-        self.mute = library.flopscope_host_mute
-        self.unmute = library.flopscope_host_unmute
+        self.use_take_over = library.flopscope_host_use_take_over
+        self.refusal = library.flopscope_host_refusal
         self.declare = library.flopscope_host_declare
+        self.declare.argtypes = ctypes.c_uint64, ctypes.c_char_p
 
         api = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p) for name in _PYTHON_API]
         library.flopscope_python_use((ctypes.c_void_p * len(api))(*api))
         built_in = ctypes.pythonapi["PyCFunction_NewEx"]
         built_in.restype = ctypes.py_object
+        self.reserve: Callable[[], int] = built_in(library.flopscope_python_reserve, None, None)
         self.enter: Enter = built_in(library.flopscope_python_enter, None, None)
         self.leave: Callable[[int], bytes] = built_in(library.flopscope_python_leave, None, None)
         self.records: Callable[[], bytes] = built_in(library.flopscope_python_records, None, None)
+        self.muted = built_in(library.flopscope_python_muted, None, None)
+        self.finish = built_in(library.flopscope_python_finish, None, None)
 
 
-# Where there is no library, a pass is only timed, and its handle is the time at which it began.
+# Where there is no library, a pass is only timed, and its handle is the time of its reserving.
 
 
-def enter_timed(name: bytes, scope: int, parent: int) -> int:
-    return time.monotonic_ns()
+def enter_timed(handle: int, name: bytes, scope: int, parent: int) -> bool:
+    return True
 
 
 def leave_timed(handle: int) -> bytes:

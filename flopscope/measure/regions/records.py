@@ -53,10 +53,15 @@ class Numbers(NamedTuple):
 @dataclass
 class Node:
     numbers: Numbers
-    path: list[str]
+    name: str = ""
+    depth: int = 0
     counts: Tally = field(default_factory=dict)
     overlap: Tally = field(default_factory=dict)
     children: list["Node"] = field(default_factory=list)
+
+    @property
+    def scope(self) -> Scope:
+        return SCOPES[self.numbers.scope]
 
 
 class Note(NamedTuple):
@@ -94,12 +99,13 @@ class Tree:
         except (ValueError, struct.error):
             self.damaged = True
 
-    def parents_first(self) -> Iterator[Node]:
-        waiting = self.nodes[ROOT].children[::-1] if self.nodes else []
+    def parents_first(self) -> Iterator[tuple[list[str], Node]]:
+        """Each region with its path, which no other has."""
+        waiting = _with_paths([], self.nodes[ROOT]) if self.nodes else []
         while waiting:
-            node = waiting.pop()
-            yield node
-            waiting += reversed(node.children)
+            path, node = waiting.pop()
+            yield path, node
+            waiting += _with_paths(path, node)
 
     def _add(self, kind: int, body: bytes) -> None:
         if kind == _REGION:
@@ -119,12 +125,13 @@ class Tree:
     def _add_region(self, body: bytes) -> None:
         numbers = Numbers(*_REGION_FIELDS.unpack_from(body))
         _require(numbers.id == len(self.nodes) <= MAX_REGIONS and numbers.scope < len(SCOPES))
-        node = Node(numbers, [])
+        node = Node(numbers)
         if numbers.id != ROOT:
             _require(numbers.parent < numbers.id)
             parent = self.nodes[numbers.parent]
-            _require(len(parent.path) < MAX_DEPTH)
-            node.path = [*parent.path, _name(body[_REGION_FIELDS.size :], numbers.name_length)]
+            _require(parent.depth < MAX_DEPTH)
+            node.name = _name(body[_REGION_FIELDS.size :], numbers.name_length)
+            node.depth = parent.depth + 1
             parent.children.append(node)
         self.nodes.append(node)
 
@@ -132,6 +139,17 @@ class Tree:
 def reading(data: bytes) -> Reading:
     nanoseconds, faults = READING.unpack_from(data)
     return Reading(nanoseconds, faults, _tally(data[READING.size :]))
+
+
+def _with_paths(path: list[str], parent: Node) -> list[tuple[list[str], Node]]:
+    """Its children, last first. Rows of one path are added up, which would count a thread's work
+    twice where a name has both scopes."""
+    process_wide = {node.name for node in parent.children if node.scope == "process"}
+    children = []
+    for node in reversed(parent.children):
+        is_twin = node.scope == "thread" and node.name in process_wide
+        children.append(([*path, f"{node.name} (thread)" if is_twin else node.name], node))
+    return children
 
 
 def _tally(entries: bytes) -> Tally:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import _thread
+import os
 from contextvars import ContextVar
+from functools import partial
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from contextlib import AbstractContextManager
     from typing import Self, SupportsInt, TypeVar, overload
 
     from flopscope.measure.regions.records import Scope
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from flopscope.table_schema import Quality
 
     Function = TypeVar("Function", bound=Callable[..., object])
+    Result = TypeVar("Result")
 
 # The values of `enum flopscope_scope`.
 _SCOPES = {"process": 0, "thread": 1}
@@ -38,23 +40,48 @@ class _Pass:
 # generator can end one in another context than it began in.
 _innermost: ContextVar[_Pass | None] = ContextVar("flopscope_region", default=None)
 _session: Session | None = None
-_starting = _thread.allocate_lock()
+_starting = _thread.RLock()
+# A child must not inherit a session, or an import, that another thread has half made.
+os.register_at_fork(
+    before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
+)
 
 
 def _started() -> Session:
     global _session
-    from flopscope.measure.regions.session import Session
-
     with _starting:
+        from flopscope.measure.regions.session import Session
+
         _session = _session or Session()
     _session.warn_once()
     return _session
 
 
-def _muted() -> AbstractContextManager[None]:
-    from contextlib import nullcontext
+def _muted(function: Callable[..., Result], *arguments: object) -> Result:
+    return _session.muted(function, *arguments) if _session else function(*arguments)
 
-    return _session.muted() if _session else nullcontext()
+
+def _innermost_open() -> _Pass | None:
+    this = _innermost.get()
+    while this is not None and not this.handle:
+        this = this.outer
+    return this
+
+
+class _Finishing:
+    """Makes a method run to its end through a KeyboardInterrupt, by running it again.
+
+    A Ctrl-C during a block's last operation, such as a long `a @ b`, is raised as `__exit__`
+    starts, before any `try` of its own.
+    """
+
+    def __init__(self, method: Callable[..., None]) -> None:
+        self._method = method
+
+    def __get__(self, instance: object, owner: object = None) -> Callable[..., None]:
+        if instance is None:
+            return self._method
+        return partial((_session or _started()).finish, self._method, instance)
 
 
 class Region:
@@ -78,30 +105,39 @@ class Region:
         self.name = name
         self.expected_flops = None if expected_flops is None else _whole_flops(expected_flops)
         self._outcome: Outcome | None = None
+        self._last: _Pass | None = None
 
     def __enter__(self) -> Self:
         session = _session or _started()
-        outer = _innermost.get()
-        while outer is not None and not outer.handle:
-            outer = outer.outer
-        this = self._last = _Pass()
-        this.outer = outer
-        this.region = self
-        this.handle = session.enter(self._encoded, self._scope, outer.handle if outer else 0)
-        _innermost.set(this)
-        if self.expected_flops is not None:
-            session.declare(this.handle, self.expected_flops)
+        this = _Pass()
+        this.region, this.handle = self, session.reserve()
+        try:
+            # This takes no less stack than `__exit__`, so a RecursionError cannot stop only that.
+            self._begin(session, this)
+        except BaseException:
+            handle, this.handle, this.region = this.handle, 0, None
+            session.finish(session.leave, handle)
+            raise
         return self
 
+    def _begin(self, session: Session, this: _Pass) -> None:
+        outer = this.outer = _innermost_open()
+        if not session.enter(this.handle, self._encoded, self._scope, outer.handle if outer else 0):
+            session.report_refusal()
+        if self.expected_flops is not None:
+            session.declare(this.handle, self.expected_flops)
+        _innermost.set(this)
+        self._last = this
+
+    @_Finishing
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         this = _innermost.get()
         while this is not None and this.region is not self:
             this = this.outer
         this = this or self._last
-        handle = this.handle
-        this.handle, this.region = 0, None
-        if handle and _session:
-            self._outcome = _session.leave(handle)
+        if this and this.handle and _session:
+            self._outcome = _session.leave(this.handle)
+            this.handle, this.region = 0, None
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -110,12 +146,10 @@ class Region:
         self.__exit__(kind, error, traceback)
 
     def __call__(self, function: Function) -> Function:
-        with _muted():
-            from flopscope.measure.regions.decorating import decorated
-
         # A generator's declared work is for all its steps together.
         later_steps = Region(self.name, self.scope, None if self.expected_flops is None else 0)
-        return decorated(function, self, later_steps)
+        wrapper: Function = _muted(_decorated, function, self, later_steps)
+        return wrapper
 
     @property
     def scope(self) -> Scope:
@@ -127,10 +161,7 @@ class Region:
         outcome = self._outcome
         known: tuple[Outcome | None, Figures] | None = getattr(self, "_figures", None)
         if known is None or known[0] is not outcome:
-            with _muted():
-                from flopscope.measure.regions.outcomes import figures_of
-
-                known = self._figures = outcome, figures_of(_session, outcome)
+            known = self._figures = outcome, _muted(_figures_of, outcome)
         return known[1]
 
     @property
@@ -167,10 +198,7 @@ class Region:
     def __repr__(self) -> str:
         if self._outcome is None:
             return f"<region {self.name!r}: not ended>"
-        with _muted():
-            from flopscope.measure.regions.printing import one_line
-
-            return one_line(self.name, self.figures, self.expected_flops)
+        return _muted(_one_line, self)
 
 
 if TYPE_CHECKING:
@@ -203,10 +231,34 @@ def region(
 
 def results() -> Profile:
     """A profile of this process's regions so far. Print it, or `.save(path)` it."""
-    with _muted():
-        from flopscope.measure.regions.outcomes import profile_of
+    return _muted(_profile)
 
-        return profile_of(_session)
+
+# These are called muted, since even importing does arithmetic.
+
+
+def _figures_of(outcome: Outcome | None) -> Figures:
+    from flopscope.measure.regions.outcomes import figures_of
+
+    return figures_of(_session, outcome)
+
+
+def _one_line(ended: Region) -> str:
+    from flopscope.measure.regions.printing import one_line
+
+    return one_line(ended.name, ended.figures, ended.expected_flops)
+
+
+def _profile() -> Profile:
+    from flopscope.measure.regions.outcomes import profile_of
+
+    return profile_of(_session)
+
+
+def _decorated(function: Function, first_step: Region, later_steps: Region) -> Function:
+    from flopscope.measure.regions.decorating import decorated
+
+    return decorated(function, first_step, later_steps)
 
 
 def _whole_flops(expected: SupportsInt) -> int:

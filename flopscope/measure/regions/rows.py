@@ -71,25 +71,25 @@ def regions_of(
     regions = []
     notes = [_worded(note) for note in tree.notes if note.code < len(_NOTES)]
     still_open, uncounted_threads, half_declared = [], [], []
-    for node in tree.parents_first():
+    for path, node in tree.parents_first():
         numbers = node.numbers
-        region = _region(node, decoder, origin)
+        region = _region(path, node, decoder, origin)
         region.pid = tree.pid
         region.gpu_counts = gpu_counts.get(numbers.id, {})
         if numbers.open or tree.damaged:
             region.quality = region.quality or "partial"
-        still_open += [node] if numbers.open else []
-        uncounted_threads += [node] if numbers.faults == library.FAULT_PARTIAL else []
+        still_open += [path] if numbers.open else []
+        uncounted_threads += [path] if numbers.faults == library.FAULT_PARTIAL else []
         if numbers.declared_passes and region.expected_flops is None and not numbers.open:
-            half_declared.append(node)
+            half_declared.append(path)
         regions.append(region)
 
-    for nodes, sentence in (
+    for paths, sentence in (
         (still_open, "Not ended, so counted only up to the last begin or end of any region: {}."),
         (uncounted_threads, "Some thread's work was not seen during: {}."),
         (half_declared, "expected_flops is left out where only some calls gave it: {}."),
     ):
-        notes += [sentence.format(_listed(nodes))] if nodes else []
+        notes += [sentence.format(_listed(paths))] if paths else []
     if tree.damaged:
         notes.append(f"Process {tree.pid} overwrote its region records; some regions are lost.")
     return regions, notes
@@ -104,7 +104,7 @@ def total_of(tree: Tree) -> tuple[Tally, str | None]:
     alone = root.numbers.faults & library.THREAD_SCOPE_ALONE
     total: Counter[int] = Counter()
     for node in root.children:
-        if not covered or records.SCOPES[node.numbers.scope] == "process":
+        if not covered or node.scope == "process":
             total.update(node.counts)
     total.subtract(root.overlap)
     note = (
@@ -114,11 +114,11 @@ def total_of(tree: Tree) -> tuple[Tally, str | None]:
     return +total, note if covered and alone else None
 
 
-def _region(node: Node, decoder: Decoder, origin: int) -> Region:
+def _region(path: list[str], node: Node, decoder: Decoder, origin: int) -> Region:
     numbers = node.numbers
     region = Region(
-        path=node.path,
-        scope=records.SCOPES[numbers.scope],
+        path=path,
+        scope=node.scope,
         calls=numbers.calls,
         seconds=numbers.wall / NANOSECONDS,
         counts=Counts(),
@@ -162,7 +162,7 @@ def _cause(error: int) -> str:
     return causes.explain(OSError(error, os.strerror(error)))
 
 
-def _listed(nodes: list[Node]) -> str:
-    names = [f'"{"/".join(node.path)}"' for node in nodes[:MAX_NAMED]]
-    more = len(nodes) - len(names)
+def _listed(paths: list[list[str]]) -> str:
+    names = [f'"{"/".join(path)}"' for path in paths[:MAX_NAMED]]
+    more = len(paths) - len(names)
     return ", ".join(names) + (f" and {more:,} more regions" if more else "")

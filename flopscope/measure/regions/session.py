@@ -6,12 +6,13 @@ first asked for.
 
 import contextlib
 import ctypes
+import operator
 import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from flopscope.errors import FlopscopeError
 from flopscope.measure.regions import library
@@ -31,16 +32,28 @@ class WithGpu(NamedTuple):
 Outcome = bytes | WithGpu
 
 
-class Session:
-    """`enter(name, scope, the parent's handle)` returns a handle for `leave`.
+Result = TypeVar("Result")
 
-    Under the launcher with no GPU they are the library's own functions, with nothing in between.
+
+class Caller(Protocol):
+    def __call__(self, function: Callable[..., Result], /, *arguments: object) -> Result: ...
+
+
+class Session:
+    """`reserve` gives a handle for `enter` and `leave`. Leaving twice does no harm.
+
+    With no GPU they are the library's own functions, with nothing in between.
     """
 
     def __init__(self) -> None:
         self.origin = time.monotonic_ns()
+        self.reserve: Callable[[], int] = time.monotonic_ns
         self.enter: library.Enter = library.enter_timed
         self.leave: Callable[[int], Outcome] = library.leave_timed
+        # Keeps flopscope's own arithmetic out of the software counter's totals.
+        self.muted: Caller = operator.call
+        # Calls a function again if it raises, as any Python function may on a Ctrl-C.
+        self.finish: Caller = operator.call
         self.source = library.SOURCE_NONE
         self.plan: Plan | None = None
         self.counter: Counter | None = None
@@ -58,29 +71,11 @@ class Session:
             return
 
         self._loaded = True
-        self.enter, self.leave = self._markers.enter, self._markers.leave
-        self.source = self._markers.join()
-        with self.muted():
-            if self.source == library.NOT_LAUNCHED or "FLOPSCOPE_GPU" in os.environ:
-                self._count_gpus()
-            if self.source == library.NOT_LAUNCHED:
-                self._count_without_launcher()
-            elif self.source == library.SOURCE_PERF:
-                from flopscope.measure.regions import store
-
-                self.description = store.read_description(self._markers.location())
-
-    @contextlib.contextmanager
-    def muted(self) -> Iterator[None]:
-        """Keeps flopscope's own arithmetic out of the software counter's totals."""
-        if self.source != library.SOURCE_SOFTWARE:
-            yield
-            return
-        self._markers.mute()
-        try:
-            yield
-        finally:
-            self._markers.unmute()
+        markers = self._markers
+        self.reserve, self.enter, self.leave = markers.reserve, markers.enter, markers.leave
+        self.muted, self.finish = markers.muted, markers.finish
+        self.source = markers.join()
+        self.muted(self._start_counting)
 
     def declare(self, handle: int, flops: int) -> None:
         if self._loaded:
@@ -89,10 +84,27 @@ class Session:
     def records(self) -> bytes:
         return self._markers.records() if self._loaded else b""
 
+    def report_refusal(self) -> None:
+        from flopscope.backends.software import gaps, layout
+
+        reason = gaps.REASONS[layout.Gap(self._markers.refusal())]
+        self._give_up(f"the software counter cannot take over this process: {reason}")
+        self.warn_once()
+
     def warn_once(self) -> None:
         warning, self._warning = self._warning, None
         if warning:
             warnings.warn(f"flopscope: {warning}", RuntimeWarning, stacklevel=_users_frame())
+
+    def _start_counting(self) -> None:
+        if self.source == library.NOT_LAUNCHED or "FLOPSCOPE_GPU" in os.environ:
+            self._count_gpus()
+        if self.source == library.NOT_LAUNCHED:
+            self._count_without_launcher()
+        elif self.source == library.SOURCE_PERF:
+            from flopscope.measure.regions import store
+
+            self.description = store.read_description(self._markers.location())
 
     def _count_without_launcher(self) -> None:
         # The first figure is often asked for inside another region, whose time would have this.
@@ -119,43 +131,14 @@ class Session:
             self._give_up(str(error))
 
     def _count_in_software(self) -> None:
+        from flopscope.backends.software import native
         from flopscope.backends.software.inprocess import Counter
 
-        counter = self.counter = Counter.of_this_process()
-        self._use(library.SOURCE_SOFTWARE, counter.api)
-        enter, leave = self.enter, self.leave
-        holding: set[int] = set()
-
-        def enter_counted(name: bytes, scope: int, parent: int) -> int:
-            if self.source != library.SOURCE_SOFTWARE:
-                return enter(name, scope, parent)
-            try:
-                counter.take_over()
-            except FlopscopeError as error:
-                self._give_up(str(error))
-                self.warn_once()
-                return enter(name, scope, parent)
-            handle = enter(name, scope, parent)
-            holding.add(handle)
-            return handle
-
-        def leave_counted(handle: int) -> Outcome:
-            # The handle is free for another thread as soon as `leave` returns.
-            if handle not in holding:
-                return leave(handle)
-            holding.remove(handle)
-            try:
-                return leave(handle)
-            finally:
-                counter.let_go()
-
-        def let_child_go() -> None:
-            while holding:
-                holding.pop()
-                counter.let_go()
-
-        os.register_at_fork(after_in_child=let_child_go)
-        self.enter, self.leave = enter_counted, leave_counted
+        self.counter = Counter.of_this_process()
+        self._use(library.SOURCE_SOFTWARE, self.counter.api)
+        if not self.counter.launched:
+            counter = native.library()
+            self._markers.use_take_over(counter.flopscope_take_over, counter.flopscope_let_go)
 
     def _count_gpus(self) -> None:
         from flopscope.backends.gpu import region_hook
@@ -164,29 +147,22 @@ class Session:
         if hook is None:
             return
         self._markers.use_gpu(ctypes.c_void_p(hook.api))
-        enter, leave = self.enter, self.leave
+        enter, leave = self._markers.enter, self._markers.leave
         passes: dict[int, RegionPass] = {}
 
-        def enter_with_gpu(name: bytes, scope: int, parent: int) -> int:
-            if scope != library.PROCESS_SCOPE:
-                return enter(name, scope, parent)
-            with self.muted():
-                gpu_pass = hook.enter(None)
-            handle = enter(name, scope, parent)
-            passes[handle] = gpu_pass
-            return handle
+        def enter_with_gpu(handle: int, name: bytes, scope: int, parent: int) -> bool:
+            if scope == library.PROCESS_SCOPE:
+                passes[handle] = self.muted(hook.enter)
+            return enter(handle, name, scope, parent)
 
         def leave_with_gpu(handle: int) -> Outcome:
-            gpu_pass = passes.pop(handle, None)
-            if gpu_pass is None:
+            if handle not in passes:
                 return leave(handle)
             # The library would wait too, but holding the interpreter lock.
-            with self.muted():
-                hook.wait()
-            cpu = self._markers.leave(handle)
-            with self.muted():
-                gpu_pass.leave()
-            return WithGpu(cpu, gpu_pass)
+            self.muted(hook.wait)
+            outcome = WithGpu(leave(handle), passes.pop(handle))
+            self.muted(outcome.gpu.leave)
+            return outcome
 
         self.enter, self.leave = enter_with_gpu, leave_with_gpu
 

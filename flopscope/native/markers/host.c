@@ -7,8 +7,13 @@
 #include <string.h>
 
 #include "passes.h"
+#include "takeover.h"
 
 enum { NO_HANDLE = 0, NOT_LAUNCHED = -1 };
+
+/* A handle has its slot's index plus 1 in the low half, and the slot's number of uses above that.
+ * It stays positive as a signed number. */
+#define ONE_USE ((handle_t)1 << 32)
 
 struct reading {
     uint64_t nanoseconds;
@@ -20,12 +25,12 @@ struct slot {
     struct pass pass;
     uint32_t faults, start_count, start_capacity;
     uint64_t *start;
-    int next_free;
+    handle_t handle;
+    struct slot *next_free;
 };
 
-/* A handle is an index plus 1. */
-static struct slot **slots;
-static int slot_count, first_free;
+static struct slot **slots, *first_free;
+static uint32_t slot_count;
 
 /* Returns the launcher's source of counts, or NOT_LAUNCHED. */
 EXPORT int flopscope_host_join(void) {
@@ -50,35 +55,53 @@ EXPORT void flopscope_host_use_gpu(const struct flopscope_gpu *bridge) {
     gpu = bridge;
 }
 
-EXPORT void flopscope_host_mute(void) {
-    counter_mute();
+EXPORT void flopscope_host_use_take_over(int (*take_over)(void), void (*let_go)(void)) {
+    lock();
+    takeover_use(take_over, let_go);
+    unlock();
 }
 
-EXPORT void flopscope_host_unmute(void) {
-    counter_unmute();
+EXPORT int flopscope_host_refusal(void) {
+    return takeover_refusal();
 }
 
-static int take_handle(void) {
-    if (first_free) {
-        int handle = first_free;
-        first_free = slots[handle - 1]->next_free;
-        return handle;
-    }
+/* NULL if that pass has been left. */
+static struct slot *slot_of(handle_t handle) {
+    uint32_t index = (uint32_t)handle - 1;
+    return index < slot_count && slots[index]->handle == handle ? slots[index] : NULL;
+}
+
+static struct slot *add_slot(void) {
     struct slot **more = realloc(slots, (slot_count + 1) * sizeof *slots);
     if (!more)
-        return NO_HANDLE;
+        return NULL;
     slots = more;
-    return (slots[slot_count] = calloc(1, sizeof **slots)) ? ++slot_count : NO_HANDLE;
+    struct slot *slot = slots[slot_count] = calloc(1, sizeof *slot);
+    if (slot)
+        slot->handle = ++slot_count;
+    return slot;
 }
 
-static void free_handle(int handle) {
-    slots[handle - 1]->next_free = first_free;
-    first_free = handle;
+static void free_slot(struct slot *slot) {
+    slot->handle = (slot->handle + ONE_USE) & INT64_MAX;
+    slot->next_free = first_free;
+    first_free = slot;
+}
+
+handle_t host_reserve(void) {
+    lock();
+    struct slot *slot = first_free ? first_free : add_slot();
+    handle_t handle = slot ? slot->handle : NO_HANDLE;
+    if (slot)
+        first_free = slot->next_free;
+    unlock();
+    return handle;
 }
 
 /* The newer of the pass that Python names and the innermost one that C began on this thread. */
-static struct node *parent_for(const struct thread *thread, int handle) {
-    const struct pass *named = handle ? &slots[handle - 1]->pass : NULL, *pass;
+static struct node *parent_for(const struct thread *thread, handle_t handle) {
+    const struct slot *slot = slot_of(handle);
+    const struct pass *named = slot ? &slot->pass : NULL, *pass;
     LIST_FOREACH (pass, &thread->open, link)
         if (pass->meter && (pass == named || !pass->from_python))
             return pass->position;
@@ -102,42 +125,40 @@ static void keep_start(struct slot *slot) {
     }
 }
 
-int host_enter(struct name name, enum flopscope_scope scope, int parent_handle) {
+bool host_enter(handle_t handle, struct name name, enum flopscope_scope scope,
+                handle_t parent_handle) {
     struct thread *thread = this_thread();
     if (!thread)
-        return NO_HANDLE;
+        return true;
     thread->busy = true;
     lock();
-    int handle = take_handle();
-    if (handle) {
-        struct slot *slot = slots[handle - 1];
+    int earlier_refusal = takeover_refusal();
+    struct slot *slot = slot_of(handle);
+    if (slot) {
         struct node *parent = parent_for(thread, parent_handle);
         bool recursive;
         struct node *node = tree_find(parent, name, scope, &recursive);
-        bool holding = node && !recursive;
         slot->pass = (struct pass){.node = node,
-                                   .position = holding ? node : parent,
-                                   .holding = holding,
+                                   .position = node && !recursive ? node : parent,
+                                   .recursive = recursive,
                                    .from_python = true};
-        if (pass_begin(&slot->pass, thread, scope)) {
+        if (pass_begin(&slot->pass, thread, scope))
             keep_start(slot);
-        } else {
-            free_handle(handle);
-            handle = NO_HANDLE;
-        }
     }
+    bool refused = takeover_refusal() != earlier_refusal;
     unlock();
     thread->busy = false;
-    return handle;
+    return !refused;
 }
 
 /* `flops` is an unsigned 128-bit integer. */
-EXPORT void flopscope_host_declare(int handle, const void *flops) {
+EXPORT void flopscope_host_declare(handle_t handle, const void *flops) {
     unsigned __int128 value;
     memcpy(&value, flops, sizeof value);
     lock();
-    if (handle && slots[handle - 1]->pass.holding)
-        node_declare(slots[handle - 1]->pass.node, value);
+    const struct slot *slot = slot_of(handle);
+    if (slot && slot->pass.meter && slot->pass.node && !slot->pass.recursive)
+        node_declare(slot->pass.node, value);
     unlock();
 }
 
@@ -160,9 +181,9 @@ static size_t take_reading(struct slot *slot, struct reading *reading) {
     return sizeof *reading + count * sizeof(struct entry);
 }
 
-size_t host_leave(int handle, const void **reading) {
+size_t host_leave(handle_t handle, const void **reading) {
     struct thread *thread = this_thread();
-    if (!thread || !handle)
+    if (!thread)
         return 0;
     if (!thread->reading)
         thread->reading =
@@ -170,12 +191,14 @@ size_t host_leave(int handle, const void **reading) {
     size_t size = 0;
     thread->busy = true;
     lock();
-    struct slot *slot = slots[handle - 1];
-    if (slot->pass.meter && thread->reading)
-        size = take_reading(slot, thread->reading);
-    else if (slot->pass.meter)
-        pass_end(&slot->pass);
-    free_handle(handle);
+    struct slot *slot = slot_of(handle);
+    if (slot) {
+        if (slot->pass.meter && thread->reading)
+            size = take_reading(slot, thread->reading);
+        else if (slot->pass.meter)
+            pass_end(&slot->pass);
+        free_slot(slot);
+    }
     unlock();
     thread->busy = false;
     *reading = thread->reading;
@@ -183,7 +206,7 @@ size_t host_leave(int handle, const void **reading) {
 }
 
 void host_forget_after_fork(void) {
-    for (int i = 0; i < slot_count; i++)
+    for (uint32_t i = 0; i < slot_count; i++)
         if (slots[i]->pass.meter) {
             LIST_REMOVE(&slots[i]->pass, link);
             slots[i]->pass.meter = NULL;

@@ -4,11 +4,17 @@
 
 #include "tree.h"
 
-/* Returns the pass's handle, or 0 if there is no memory. `parent_handle` may be 0 too. */
-int host_enter(struct name name, enum flopscope_scope scope, int parent_handle);
-/* Returns the size of the pass's `struct reading`, which is 0 if the pass was over already. It is
- * good until this thread leaves another. */
-size_t host_leave(int handle, const void **reading);
+/* Names one pass, and no later one. 0 names none. */
+typedef uint64_t handle_t;
+
+/* A handle for a pass to come, so that Python can end it however its beginning was interrupted.
+ * 0 if there is no memory. */
+handle_t host_reserve(void);
+/* False if the software counter refused to take over the process. Later passes do not ask it. */
+bool host_enter(handle_t handle, struct name name, enum flopscope_scope scope, handle_t parent);
+/* Returns the size of the pass's `struct reading`, which is 0 if the pass was not open. It is good
+ * until this thread leaves another. */
+size_t host_leave(handle_t handle, const void **reading);
 void host_forget_after_fork(void);
 
 #endif

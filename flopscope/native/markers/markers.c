@@ -8,6 +8,7 @@
 #pragma GCC visibility pop
 
 #include "passes.h"
+#include "takeover.h"
 
 /* No region has this name, so ending it settles a begin that was refused or ignored. */
 static const char NO_REGION[] = "";
@@ -21,7 +22,7 @@ static bool is_off(void) {
 }
 
 static bool is_counting(void) {
-    return mode == MODE_LAUNCHED || python_passes;
+    return mode == MODE_LAUNCHED || takeover_is_held();
 }
 
 static struct pass *innermost(const struct thread *thread) {
@@ -69,7 +70,7 @@ static struct node *open_region(struct thread *thread, struct name name,
     else
         pass = malloc(sizeof *pass);
     if (pass) {
-        *pass = (struct pass){.node = node, .position = node, .holding = true};
+        *pass = (struct pass){.node = node, .position = node};
         if (pass_begin(pass, thread, scope))
             return node;
     }

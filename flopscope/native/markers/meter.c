@@ -89,13 +89,12 @@ void meter_read(struct meter *meter) {
 void meter_charge(struct meter *meter, uint64_t now) {
     if (meter->read_error)
         records_note(NOTE_PERF_READ, "", 0, meter->read_error);
+    tree_next_reading();
     for (size_t i = 0; i < meter->hold_count; i++) {
         struct node *node = meter->holds[i].node;
         node_charge(node, meter->changes, meter->change_count, now);
         node->record->faults |= meter->faults;
     }
-    if (meter->scope == FLOPSCOPE_PROCESS && meter->hold_count)
-        tree_charge_root(meter->changes, meter->change_count, now);
 }
 
 /* From the end, where the innermost regions are. */

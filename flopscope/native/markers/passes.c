@@ -8,20 +8,17 @@
 #include <time.h>
 
 #include "host.h"
+#include "takeover.h"
 
 static const uint64_t NANOSECONDS_PER_SECOND = 1000000000;
 
 _Atomic enum mode mode;
-_Atomic size_t python_passes;
 const struct flopscope_gpu *gpu;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t thread_key;
 static _Thread_local struct thread *current;
 static struct meter *process_meter;
-/* How often the software counter has let go because Python's last pass ended. A pass of C's in
- * another thread can span that. */
-static uint64_t let_gos;
 
 static const struct store *store;
 /* Copied as the library loads, because programs edit their environment. */
@@ -52,7 +49,7 @@ struct thread *this_thread(void) {
 }
 
 static bool counts_gpu_work(const struct pass *pass, enum flopscope_scope scope) {
-    return gpu && pass->holding && scope == FLOPSCOPE_PROCESS;
+    return gpu && pass->node && scope == FLOPSCOPE_PROCESS;
 }
 
 /* The bridge can wait for kernels, which other threads' markers should not have to. */
@@ -80,7 +77,7 @@ static void read_meter(struct meter *meter) {
         lock();
 }
 
-bool pass_begin(struct pass *pass, struct thread *thread, enum flopscope_scope scope) {
+static bool open_pass(struct pass *pass, struct thread *thread, enum flopscope_scope scope) {
     struct meter **slot = scope == FLOPSCOPE_THREAD ? &thread->meter : &process_meter;
     if (!*slot && !(*slot = meter_new(scope)))
         return false;
@@ -94,20 +91,26 @@ bool pass_begin(struct pass *pass, struct thread *thread, enum flopscope_scope s
     pass->entered = clock_now();
     if (reads)
         meter_charge(meter, pass->entered);
-    if (pass->holding) {
+    if (pass->node) {
         if (!meter_hold(meter, pass->node))
             return false;
         node_open(pass->node, pass->entered);
-    }
-    if (pass->node)
         pass->node->record->calls++;
-    pass->let_gos_before = let_gos;
+    }
+    pass->let_gos_before = takeover_let_gos();
     pass->thread = thread;
     pass->meter = meter;
     LIST_INSERT_HEAD(&thread->open, pass, link);
-    if (pass->from_python)
-        python_passes++;
     return true;
+}
+
+bool pass_begin(struct pass *pass, struct thread *thread, enum flopscope_scope scope) {
+    if (pass->from_python)
+        takeover_hold();
+    bool opened = open_pass(pass, thread, scope);
+    if (pass->from_python && !opened)
+        takeover_release();
+    return opened;
 }
 
 uint64_t pass_end(struct pass *pass) {
@@ -116,16 +119,14 @@ uint64_t pass_end(struct pass *pass) {
     /* Off the list first, so that its thread's exit cannot end it too while the lock is free. */
     LIST_REMOVE(pass, link);
     pass->meter = NULL;
-    if (pass->holding && pass->let_gos_before != let_gos)
+    if (pass->node && pass->let_gos_before != takeover_let_gos())
         pass->node->record->faults |= FAULT_PARTIAL;
-    if (pass->from_python && !--python_passes && mode == MODE_HOSTED && counter)
-        let_gos++;
     if (on_gpu)
         call_gpu(wait_for_gpu, pass->node);
 
     uint64_t now = clock_now();
     if (meter->scope == FLOPSCOPE_THREAD && pass->thread != current) {
-        if (pass->holding) {
+        if (pass->node) {
             pass->node->record->faults |= FAULT_PARTIAL;
             node_note(pass->node, NOTE_OTHER_THREAD);
         }
@@ -133,12 +134,16 @@ uint64_t pass_end(struct pass *pass) {
         read_meter(meter);
         meter_charge(meter, now);
     }
-    if (pass->holding) {
+    if (pass->node) {
         meter_release(meter, pass->node);
-        node_close(pass->node, pass->entered, now);
+        if (!pass->recursive)
+            node_time_pass(pass->node, now - pass->entered);
+        node_close(pass->node, now);
     }
     if (on_gpu)
         call_gpu(gpu->leave, pass->node);
+    if (pass->from_python)
+        takeover_release();
     return now;
 }
 
@@ -175,7 +180,7 @@ void update_open_regions(void) {
 
 static void end_open_passes(struct thread *thread) {
     for (struct pass *pass; (pass = LIST_FIRST(&thread->open));) {
-        if (pass->meter && pass->holding)
+        if (pass->meter && pass->node)
             node_note(pass->node, NOTE_UNCLOSED);
         if (pass->from_python)
             pass_end(pass);
@@ -219,7 +224,7 @@ static void child_starts(void) {
             pass->meter = NULL;
         current->meter = NULL;
     }
-    python_passes = 0;
+    takeover_release_all();
     process_meter = NULL;
     perf_close_all();
     tree_forget_after_fork();

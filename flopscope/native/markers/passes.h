@@ -24,8 +24,9 @@ struct pass {
     /* The parent of regions that begin inside it. Not `node` if that is recursive or refused. */
     struct node *position;
     uint64_t entered, let_gos_before;
-    /* It holds `node` open: it is neither recursive nor refused. */
-    bool holding;
+    /* It is not timed. It holds `node` open all the same, since a task or a generator can outlive
+     * the pass that it began in. */
+    bool recursive;
     /* Python's passes are ended by handle, in any order, and read their meter for themselves. */
     bool from_python;
     /* Recursive begins from C that have yet to end. They cost no memory. */
@@ -44,8 +45,6 @@ struct thread {
 };
 
 extern _Atomic enum mode mode;
-/* How many of Python's passes are open, in all threads. */
-extern _Atomic size_t python_passes;
 extern const struct flopscope_gpu *gpu;
 
 void lock(void);
@@ -62,7 +61,7 @@ struct thread *known_thread(void);
 struct thread *this_thread(void);
 
 /* Holding the lock, though it lets go of it round slow work. Opens `pass`, whose `node`,
- * `position`, `holding` and `from_python` are set. Returns false if there is no memory. */
+ * `position`, `recursive` and `from_python` are set. Returns false if there is no memory. */
 bool pass_begin(struct pass *pass, struct thread *thread, enum flopscope_scope scope);
 /* The same, and closes it. Returns the time at which it ended. */
 uint64_t pass_end(struct pass *pass);

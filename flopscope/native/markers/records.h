@@ -91,7 +91,8 @@ struct entry {
 };
 
 /* A hash table of one region's nonzero totals. A later one for that region replaces it.
- * RECORD_OVERLAP holds the excess that came of its children being open at the same time. */
+ * RECORD_OVERLAP holds what its children have in excess of their share of its own counts: they were
+ * open at the same time, or went on after it. */
 struct tally_record {
     struct record record;
     uint32_t region, used;

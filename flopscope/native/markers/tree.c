@@ -9,6 +9,9 @@ static const uint32_t FNV_OFFSET = 2166136261u, FNV_PRIME = 16777619u;
 
 static struct node **buckets, *root;
 static uint32_t node_count;
+/* The root's children that are open now, by their scope. */
+static uint32_t open_outermost[2];
+static uint64_t reading;
 
 static uint32_t hash_name(struct name name) {
     uint32_t hash = FNV_OFFSET;
@@ -147,9 +150,9 @@ static void extend(struct region_record *record, uint64_t now) {
 }
 
 static void note_outermost_scopes(void) {
-    if (root->open_children[FLOPSCOPE_THREAD])
+    if (open_outermost[FLOPSCOPE_THREAD])
         root->record->faults |=
-            root->open_children[FLOPSCOPE_PROCESS] ? THREAD_SCOPE_COVERED : THREAD_SCOPE_ALONE;
+            open_outermost[FLOPSCOPE_PROCESS] ? THREAD_SCOPE_COVERED : THREAD_SCOPE_ALONE;
 }
 
 void node_open(struct node *node, uint64_t now) {
@@ -160,49 +163,57 @@ void node_open(struct node *node, uint64_t now) {
         record->first_entered = now;
     if (now > record->last_seen)
         record->last_seen = now;
-    if (node == root)
-        return;
-    node->parent->open_children[node->scope]++;
     if (node->parent == root) {
+        open_outermost[node->scope]++;
         node_open(root, now);
         note_outermost_scopes();
     }
 }
 
-static void charge_overlap(struct node *node, const struct entry *changes, uint32_t count) {
-    uint32_t sharing = node->open_children[FLOPSCOPE_PROCESS];
-    if (sharing > 1 && node->scope == FLOPSCOPE_PROCESS)
-        for (uint32_t i = 0; i < count; i++)
-            tally_add(node, RECORD_OVERLAP, changes[i].key, changes[i].value * (sharing - 1));
+void tree_next_reading(void) {
+    reading++;
+}
+
+/* Whether this reading, charged to `node`, would be taken from its parent's own work wrongly: a
+ * sibling has it too, or the parent has ended and lacks it. */
+static bool is_overlap(struct node *node) {
+    struct node *parent = node->parent;
+    /* The total leaves these out altogether. */
+    if (parent == root && node->scope == FLOPSCOPE_THREAD && open_outermost[FLOPSCOPE_PROCESS])
+        return false;
+    bool sibling_has_it = parent->childs_reading == reading;
+    parent->childs_reading = reading;
+    return sibling_has_it || !parent->record->open;
 }
 
 void node_charge(struct node *node, const struct entry *changes, uint32_t count, uint64_t now) {
     extend(node->record, now);
-    for (uint32_t i = 0; i < count; i++)
-        tally_add(node, RECORD_COUNTS, changes[i].key, changes[i].value);
-    charge_overlap(node, changes, count);
-}
-
-void tree_charge_root(const struct entry *changes, uint32_t count, uint64_t now) {
-    if (root->record->open)
+    if (node->parent == root)
         extend(root->record, now);
-    charge_overlap(root, changes, count);
+    bool overlaps = is_overlap(node);
+    for (uint32_t i = 0; i < count; i++) {
+        tally_add(node, RECORD_COUNTS, changes[i].key, changes[i].value);
+        if (overlaps)
+            tally_add(node->parent, RECORD_OVERLAP, changes[i].key, changes[i].value);
+    }
 }
 
-void node_close(struct node *node, uint64_t entered, uint64_t now) {
+void node_time_pass(struct node *node, uint64_t duration) {
     struct region_record *record = node->record;
-    uint64_t duration = now - entered;
-    extend(record, now);
     if (!record->passes || duration < record->shortest)
         record->shortest = duration;
     if (duration > record->longest)
         record->longest = duration;
     record->summed += duration;
     record->passes++;
-    if (--record->open)
+}
+
+void node_close(struct node *node, uint64_t now) {
+    extend(node->record, now);
+    if (--node->record->open)
         return;
-    node->parent->open_children[node->scope]--;
     if (node->parent == root) {
+        open_outermost[node->scope]--;
         extend(root->record, now);
         root->record->open--;
         note_outermost_scopes();
@@ -223,4 +234,5 @@ void tree_forget_after_fork(void) {
     buckets = NULL;
     root = NULL;
     node_count = 0;
+    memset(open_outermost, 0, sizeof open_outermost);
 }

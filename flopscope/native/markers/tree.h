@@ -17,8 +17,8 @@ struct node {
     struct tally_record *counts, *overlap;
     uint32_t name_hash, depth;
     enum flopscope_scope scope;
-    /* Children that are open now, by their scope. */
-    uint32_t open_children[2];
+    /* The last reading that was charged to one of its children. */
+    uint64_t childs_reading;
     size_t name_length;
     char name[];
 };
@@ -31,10 +31,12 @@ bool node_is_named(const struct node *node, struct name name);
 void node_note(const struct node *node, enum note note);
 
 void node_open(struct node *node, uint64_t now);
+/* Starts on the next reading, which is then charged to each region that is open on its meter. */
+void tree_next_reading(void);
 /* Adds to an open region what was counted up to `now`. */
 void node_charge(struct node *node, const struct entry *changes, uint32_t count, uint64_t now);
-void node_close(struct node *node, uint64_t entered, uint64_t now);
-void tree_charge_root(const struct entry *changes, uint32_t count, uint64_t now);
+void node_time_pass(struct node *node, uint64_t duration);
+void node_close(struct node *node, uint64_t now);
 void node_declare(struct node *node, unsigned __int128 flops);
 
 void tree_forget_after_fork(void);
