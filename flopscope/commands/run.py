@@ -59,10 +59,12 @@ def _run(words: tuple[str, ...], retime: bool, options: Options) -> int:
     program = Command(words[0], launch, caller)
     output = naming.output_for(options.output, words[0], job)
     _refuse_to_replace(output.path, [launch.executable, *words])
-    repeated = RepeatedInput() if retime else None
 
     relay.hold_signals()
-    with Measurement(options, "launch", words, caller.environment, output, job) as measurement:
+    with (
+        contextlib.closing(RepeatedInput()) if retime else contextlib.nullcontext() as repeated,
+        Measurement(options, "launch", words, caller.environment, output, job) as measurement,
+    ):
         with repeated.for_one_run() if repeated else contextlib.nullcontext() as stdin:
             profile = program.run_counted(
                 measurement.backends, measurement.recorder, measurement.watch, stdin

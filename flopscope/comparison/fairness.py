@@ -88,7 +88,8 @@ def _about_lacking(base: Side, side: Side) -> Iterator[str]:
     for one, other in ((base, side), (side, base)):
         alone = [region.path for names, region in one.regions.items() if names not in other.regions]
         if alone:
-            yield f"Regions of {one.run.label} that {other.run.label} lacks: {listed(alone)}."
+            kind = "Workloads" if one.typical.benchmarks else "Regions"
+            yield f"{kind} of {one.run.label} that {other.run.label} lacks: {listed(alone)}."
 
 
 def _about_regions(base: Side, side: Side) -> Iterator[str]:

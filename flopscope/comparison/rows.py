@@ -45,6 +45,9 @@ class Region(Compared, kw_only=True):
     path: str
     names: list[str]
     calls: int
+    # Only for a workload of `flopscope bench`: its rates by its formula.
+    expected_mflops: float | None = None
+    megabytes_per_second: float | None = None
 
 
 class Side(Struct, kw_only=True):
@@ -77,6 +80,11 @@ class Comparison(Struct, kw_only=True):
     @property
     def runs(self) -> list[Run]:
         return [side.run for side in self.sides]
+
+    @property
+    def of_workloads(self) -> bool:
+        """Whether `regions` are the workloads of `flopscope bench`."""
+        return all(side.typical.benchmarks for side in self.sides)
 
     @property
     def notes(self) -> list[str]:

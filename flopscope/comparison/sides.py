@@ -11,7 +11,7 @@ from flopscope import peaks
 from flopscope.comparison import workloads
 from flopscope.comparison.rows import Region, Run, Side
 from flopscope.normalise import Figures, combine
-from flopscope.summary import BenchmarkRow, RegionRow, Summary
+from flopscope.summary import RegionRow, Summary
 
 # Work of unknown kind below this share cannot move a percentage as it is printed.
 _NEGLIGIBLE = 0.0005
@@ -42,12 +42,12 @@ def side_of(label: str, repeats: list[Summary], baseline: Side | None) -> Side:
         finished=not any(map(why_unfinished, repeats)),
         notes=list(dict.fromkeys(note for repeat in repeats for note in repeat.notes)),
     )
-    regions = _regions(label, repeats, baseline)
     if typical.benchmarks:
-        speedups = workloads.speedups(repeats, baseline.repeats if baseline else repeats)
-        run.speedup = statistics.geometric_mean(speedups.values()) if speedups else None
-        for region in regions.values():
-            region.speedup = speedups.get(region.path)
+        regions = _workloads(label, repeats, baseline)
+        speedups = [region.speedup for region in regions.values() if region.speedup]
+        run.speedup = statistics.geometric_mean(speedups) if speedups else None
+    else:
+        regions = _regions(label, repeats, baseline)
     return Side(run=run, regions=regions, repeats=repeats, typical=typical)
 
 
@@ -73,24 +73,48 @@ def _gpu_models(summary: Summary) -> str | None:
 def _regions(
     label: str, repeats: list[Summary], baseline: Side | None
 ) -> dict[tuple[str, ...], Region]:
-    """The workloads of a bench profile compare as regions do."""
-    found: dict[tuple[str, ...], list[RegionRow | BenchmarkRow]] = defaultdict(list)
+    found: dict[tuple[str, ...], list[RegionRow]] = defaultdict(list)
     for repeat in repeats:
         for row in repeat.regions:
             found[tuple(row.names)].append(row)
-        for name, workload in workloads.named(repeat):
+    return {
+        names: _region(
+            label, names, rows, statistics.median_low(row.calls for row in rows), baseline
+        )
+        for names, rows in found.items()
+    }
+
+
+def _workloads(
+    label: str, repeats: list[Summary], baseline: Side | None
+) -> dict[tuple[str, ...], Region]:
+    """They stand where regions do. A speed-up is by the formula, or in bytes if that has none."""
+    found: dict[tuple[str, ...], list[workloads.Workload]] = defaultdict(list)
+    for repeat in repeats:
+        for name, workload in workloads.of(repeat).items():
             found[(name,)].append(workload)
     regions = {}
     for names, rows in found.items():
-        median = _median(rows)
-        base = baseline.regions.get(names, Figures()) if baseline else median
-        regions[names] = Region(
-            **_compared(label, rows, median, base),
-            path="/".join(names),
-            names=list(names),
-            calls=statistics.median_low(getattr(row, "calls", 1) for row in rows),
-        )
+        region = regions[names] = _region(label, names, [row.counted for row in rows], 1, baseline)
+        region.expected_mflops = _median_known(row.expected_mflops for row in rows)
+        region.megabytes_per_second = _median_known(row.megabytes_per_second for row in rows)
+        base = baseline.regions.get(names) if baseline else region
+        region.speedup = ratio(_rate(region), _rate(base) if base else None)
     return regions
+
+
+def _rate(workload: Region) -> float | None:
+    return workload.expected_mflops or workload.megabytes_per_second
+
+
+def _region(
+    label: str, names: tuple[str, ...], rows: Sequence[Figures], calls: int, baseline: Side | None
+) -> Region:
+    median = _median(rows)
+    base = baseline.regions.get(names, Figures()) if baseline else median
+    return Region(
+        **_compared(label, rows, median, base), path="/".join(names), names=list(names), calls=calls
+    )
 
 
 def _median(repeats: Sequence[Figures]) -> Figures:

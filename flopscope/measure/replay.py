@@ -29,6 +29,10 @@ class RepeatedInput:
 
             self._kept = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
 
+    def close(self) -> None:
+        if self._kept:
+            self._kept.close()
+
     @contextlib.contextmanager
     def for_one_run(self) -> Iterator[int | None]:
         """The descriptor that the run should read, or None for flopscope's own stdin."""

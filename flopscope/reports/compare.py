@@ -25,6 +25,12 @@ def share(value: float | None) -> str:
     return text.percent(value, 1)
 
 
+def formula_rate(workload: Region) -> str:
+    if workload.expected_mflops is None and workload.megabytes_per_second:
+        return f"{text.number(workload.megabytes_per_second / 1000)} GB/s"
+    return text.number(workload.expected_mflops)
+
+
 def _time_range(run: Compared) -> str:
     if run.spread is None:
         return text.UNKNOWN
@@ -88,7 +94,9 @@ def as_table(comparison: Comparison, style: Style) -> str:
             page.gap()
         shown = slice(start, start + at_once)
         _runs_table(page, runs[shown], {name: cells[shown] for name, cells in rows.items()}, style)
-    if comparison.regions:
+    if comparison.of_workloads:
+        _workloads_table(page, comparison.regions)
+    elif comparison.regions:
         _regions_table(page, comparison.regions)
     if comparison.findings:
         page.heading("What differs")
@@ -127,6 +135,24 @@ def _runs_table(page: Page, runs: Sequence[Run], rows: dict[str, list[str]], sty
         [
             [name, *(map(fitted, cells) if name in _TEXT_ROWS else cells)]
             for name, cells in rows.items()
+        ],
+    )
+
+
+def _workloads_table(page: Page, workloads: Sequence[Region]) -> None:
+    page.heading("Workloads (rates in MFLOPS)")
+    page.table(
+        ["<Workload", "<Run", "By formula", "Speed-up", "Counted", "<Quality"],
+        [
+            [
+                "" if index and workloads[index - 1].path == row.path else row.path,
+                row.label,
+                formula_rate(row),
+                times(row.speedup),
+                text.number(row.mflops),
+                row.quality,
+            ]
+            for index, row in enumerate(workloads)
         ],
     )
 

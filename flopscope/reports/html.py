@@ -78,6 +78,7 @@ def _environment() -> jinja2.Environment:
         "svg": _svg,
         "times": compare.times,
         "share": compare.share,
+        "formula_rate": compare.formula_rate,
         "to_the_second": _to_the_second,
     }
     return environment

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 
+import made_profiles
 import pandas
 import pytest
 from compare import made
@@ -14,7 +15,7 @@ import flopscope
 from flopscope.comparison import side_by_side
 from flopscope.comparison.fairness import regressions
 from flopscope.profile import FORMAT, Profile
-from flopscope.reports import compare
+from flopscope.reports import compare, html
 from flopscope.reports.terminal_layout import Style
 
 # Two readings of one SAXPY of 1e8 elements, published with LIKWID.jl.
@@ -239,6 +240,22 @@ def test_workloads_compare_as_regions():
     slower.benchmarks[1].seconds = [0.4]
     speedups = {row.path: row.speedup for row in a_and_b(made.bench(), slower).regions}
     assert speedups == {"triad": 0.25, "peak-fp64": 1, "broken": None}
+
+
+def test_a_workload_of_a_job_is_all_its_ranks():
+    def rank(seconds):
+        profile = made.bench(cpu=made_profiles.SOFTWARE, label="job")
+        profile.benchmarks[0].seconds = [seconds]
+        profile.benchmarks[0].counts = made_profiles.counts(add=2 * 10**9)
+        return profile
+
+    comparison = side_by_side([made.bench(), *made.ranks(rank(0.1), rank(0.4))])
+    row = comparison.regions[1]
+    assert (row.path, row.label, row.repeats, row.flops) == ("peak-fp64", "job", 1, 4 * 10**9)
+    assert [row.expected_mflops, row.mflops, row.speedup] == pytest.approx([25_000, 25_000, 1.25])
+    table = " ".join(compare.as_table(comparison, Style()).split())
+    assert "20,000 1.00x - unavailable job 25,000 1.25x 25,000 exact" in table
+    assert "<td>25,000</td>" in html.render_comparison(comparison)
 
 
 def test_twice_the_cores_in_the_same_time_is_twice_the_rate():

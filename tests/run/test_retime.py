@@ -23,7 +23,8 @@ def test_a_command_runs_twice_only_when_asked(run, steps):
 
 def test_both_runs_read_the_same_from_a_pipe(run):
     data = "".join(f"{number}\n" for number in range(100_000))
-    assert run("--retime", "cat", input=data).stdout == data * 2
+    done = run("--retime", "-q", "cat", input=data, env=os.environ | {"PYTHONWARNINGS": "error"})
+    assert (done.stdout, done.stderr) == (data * 2, "")
 
 
 def test_both_runs_read_a_file_from_where_the_caller_left_it(run):
