@@ -1,5 +1,6 @@
 """Breakpoints on a program's FP instructions stand in for a PMU: real events, exact counts."""
 
+import ctypes
 import os
 import subprocess
 from pathlib import Path
@@ -81,14 +82,16 @@ def table(worker, addresses):
     return path
 
 
-@pytest.fixture(scope="session")
-def fake_pmu(tmp_path_factory, perf_events):
+@pytest.fixture(scope="session", autouse=True)
+def fake_pmu(tmp_path_factory):
+    """Loaded here, after libc, it makes PAPI accept the CPU and leaves the events alone."""
     output = tmp_path_factory.mktemp("fake_pmu") / "fake_pmu.so"
-    return build(HERE / "fake_pmu.c", output, "-shared", "-fPIC", "-ldl")
+    ctypes.CDLL(build(HERE / "fake_pmu.c", output, "-shared", "-fPIC", "-ldl"), ctypes.RTLD_GLOBAL)
+    return output
 
 
 @pytest.fixture
-def with_fake_pmu(fake_pmu, monkeypatch):
+def with_fake_pmu(fake_pmu, perf_events, monkeypatch):
     """Commands that the test starts see the PMU of fake_pmu.c."""
     monkeypatch.setenv("LD_PRELOAD", str(fake_pmu))
 

@@ -2,7 +2,10 @@
  *
  * A raw config that is large enough to be an address becomes a breakpoint there, and counts
  * exactly. Any other hardware event opens and reads 0, as under a hypervisor that filters them.
- * FAKE_PMU_COUNTERS limits a group's size. FAKE_PMU_ERRNO refuses every hardware event. */
+ * FAKE_PMU_COUNTERS limits a group's size. FAKE_PMU_ERRNO refuses every hardware event.
+ *
+ * PAPI switches itself off on a CPU that its libpfm does not know. There, libpfm's PMU of generic
+ * events is passed off as the cores'. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -13,7 +16,41 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { LOWEST_ADDRESS = 0x400000 };
+enum { LOWEST_ADDRESS = 0x400000, PFM_ERR_INVAL = -2, PFM_PMU_TYPE_CORE = 1, COUNTERS = 8 };
+
+/* pfm_pmu_info_t. */
+struct pmu_info {
+    const char *name, *description;
+    size_t size;
+    int pmu, type, events, first_event, longest_encoding, counters, fixed_counters;
+    unsigned is_present : 1;
+};
+typedef int describe_pmu(int, struct pmu_info *);
+
+static int knows_this_cpu(describe_pmu *describe) {
+    for (int pmu = 0;; pmu++) {
+        struct pmu_info info = {0};
+        int error = describe(pmu, &info);
+        if (error == PFM_ERR_INVAL)
+            return 0;
+        if (!error && info.is_present && info.type == PFM_PMU_TYPE_CORE &&
+            strcmp(info.name, "ix86arch"))
+            return 1;
+    }
+}
+
+int pfm_get_pmu_info(int pmu, struct pmu_info *info) {
+    /* Each PAPI has its own libpfm, which RTLD_NEXT does not see. */
+    Dl_info caller;
+    dladdr(__builtin_return_address(0), &caller);
+    describe_pmu *real = dlsym(dlopen(caller.dli_fname, RTLD_LAZY), "pfm_get_pmu_info");
+    int error = real(pmu, info);
+    if (!error && !strcmp(info->name, "perf") && !knows_this_cpu(real)) {
+        info->type = PFM_PMU_TYPE_CORE;
+        info->counters = COUNTERS;
+    }
+    return error;
+}
 
 static int refusal(int leader) {
     static int group_size;

@@ -9,7 +9,7 @@ import sys
 import time
 
 import pytest
-from support import flopscope, missing
+from support import build, flopscope, missing
 
 from flopscope import machine, tables
 from flopscope.backends.choose import choose_cpu_backend
@@ -32,6 +32,23 @@ def spin():
     end = time.thread_time() + 0.05
     while time.thread_time() < end:
         pass
+
+
+def test_constants_agree_with_papis_header(tmp_path):
+    if not os.path.exists("/usr/include/papi.h"):
+        missing("papi.h")
+    names = ["ECOUNT", "_EINVAL", "_NULL", "_LIB_VERSION", "_INHERIT", "_INHERIT_ALL"]
+    claims = [f"PAPI_{name.lstrip('_')} == {getattr(library, name)}" for name in names]
+    claims += [
+        f"offsetof(PAPI_component_info_t, disabled_reason) == {library._DISABLED_REASON_OFFSET}",
+        f"sizeof(PAPI_option_t) <= {library._OPTION_INTS} * sizeof(int)",
+        "offsetof(PAPI_option_t, inherit.eventset) == 0",
+        "offsetof(PAPI_option_t, inherit.inherit) == sizeof(int)",
+    ]
+    lines = ["#include <papi.h>", "#include <stddef.h>"]
+    lines += [f'_Static_assert({claim}, "{claim}");' for claim in claims]
+    (tmp_path / "abi.c").write_text("\n".join(lines))
+    assert build(tmp_path / "abi.c", tmp_path / "abi.o", "-c").exists()
 
 
 def test_a_software_event_agrees_with_the_threads_clock(papi):
