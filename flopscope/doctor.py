@@ -19,6 +19,7 @@ from flopscope.backends.selfcheck import Check
 from flopscope.errors import BackendUnavailable
 from flopscope.measure.redaction import without_folders
 from flopscope.normalise import normalise
+from flopscope.procfs import read_text
 from flopscope.profile import Source
 from flopscope.table_schema import Table
 
@@ -107,7 +108,7 @@ def public_release(release: str) -> str:
 
 
 def _switch(path: str) -> bool | None:
-    value = causes.read_text(path)
+    value = read_text(path)
     return value != "0" if value else None
 
 
@@ -139,7 +140,7 @@ def _software() -> Finding:
         return _failed("software", "it miscounts known kernels; please report this", [check])
     detail = "counts exactly, and slows the program"
     finding = Finding(name="software", works=True, detail=detail, checks=[check])
-    scope = causes.read_text(PTRACE_SCOPE)
+    scope = read_text(PTRACE_SCOPE)
     if scope == "3" or (scope in ("1", "2") and os.geteuid() != 0):
         finding.detail += f". It cannot attach, since kernel.yama.ptrace_scope is {scope}"
         finding.fix = "to attach, ask for kernel.yama.ptrace_scope=0, or for CAP_SYS_PTRACE"

@@ -80,7 +80,20 @@ def usable_table(given: Table | None) -> Table:
         raise BackendUnavailable(
             f"{table.title or table.name} has no event that counts FLOPs; use `--backend software`"
         )
+    _require_core_types_named(table)
     return table
+
+
+def _require_core_types_named(table: Table) -> None:
+    """An event without a PMU goes to one of them, and time on the others would be scaled up."""
+    from flopscope.backends.perf import pmus
+
+    found = pmus.names() or []
+    if len(found) > 1 and uses_pmu(table) and not any(e.pmu for e in table.events.values()):
+        raise BackendUnavailable(
+            f"this CPU has several types of core ({', '.join(found)}), and the table {table.name}"
+            " is for one; give each event a `pmu`, or use `--backend software`"
+        )
 
 
 def uses_pmu(table: Table) -> bool:

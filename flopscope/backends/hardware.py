@@ -1,6 +1,7 @@
 """What perf and PAPI share: counters on a set of threads, which their offspring inherit."""
 
 import ctypes
+import errno
 import os
 import resource
 import stat
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, Protocol
 
-from flopscope import machine
+from flopscope import machine, procfs
 from flopscope.backends import Backend, Launch
 from flopscope.backends.event_sets import Option
 from flopscope.backends.perf import causes
@@ -22,6 +23,8 @@ from flopscope.table_schema import Table
 
 # How long an attach keeps trying for a moment in which no thread is born.
 ATTACH_SECONDS = 2.0
+# How often to open one thread's events, if the kernel keeps moving their leader away.
+OPEN_ATTEMPTS = 5
 PR_SVE_GET_VL = 51
 PR_SVE_VL_LEN_MASK = 0xFFFF
 
@@ -111,10 +114,8 @@ class HardwareBackend(Backend):
 
     def prepare(self, launch: Launch) -> None:
         self._program = os.path.basename(launch.executable)
-        if _changes_identity(launch.executable):
-            self._unseen.append(
-                f"{self._program} is set-user-ID or set-group-ID, so the kernel does not count it."
-            )
+        if trait := _hidden_from_counters(launch.executable):
+            self._unseen.append(f"{self._program} {trait}, so the kernel does not count it.")
 
     def started(self, pid: int) -> None:
         self._names[pid] = self._program
@@ -137,17 +138,23 @@ class HardwareBackend(Backend):
                 if not newborn or time.monotonic() > deadline:
                     break
                 self.close()
-            for lineage, counters in zip(self._lineages, self._counters, strict=True):
+            # The counters start last and stop first, as near as can be to the run's clock.
+            for lineage in self._lineages:
                 lineage.start()
+            for counters in self._counters:
                 counters.start()
         except OSError as error:
             self.close()
             raise BackendUnavailable(causes.explain(error, pid)) from None
         for process in pids:
-            self._names[process] = causes.read_text(f"/proc/{process}/comm")
+            self._names[process] = procfs.read_text(f"/proc/{process}/comm")
         if newborn:
             self._unseen.append(
                 f"{len(newborn)} threads were born while flopscope attached, and may be uncounted."
+            )
+        if not procfs.lists_children():
+            self._unseen.append(
+                "This kernel does not list children, so any from before the attach are uncounted."
             )
         if refused:
             children = ", ".join(map(str, sorted(refused)))
@@ -156,11 +163,22 @@ class HardwareBackend(Backend):
     def _count(self, task: Task, *, at_exec: bool) -> None:
         lineage = Lineage(*task, at_exec=at_exec)
         try:
-            self._counters.append(self.open(task.tid, at_exec=at_exec))
+            self._counters.append(self._open_patiently(task.tid, at_exec=at_exec))
         except (OSError, BackendUnavailable):
             lineage.close()
             raise
         self._lineages.append(lineage)
+
+    def _open_patiently(self, tid: int, *, at_exec: bool) -> Counters:
+        """Before Linux 6.2, a thread that starts another while its group is half open can swap
+        events with it. The next member then gets EINVAL, as its leader is on another thread."""
+        for _ in range(OPEN_ATTEMPTS - 1):
+            try:
+                return self.open(tid, at_exec=at_exec)
+            except OSError as error:
+                if error.errno != errno.EINVAL:
+                    raise
+        return self.open(tid, at_exec=at_exec)
 
     def _open_all(self, pid: int, tasks: set[Task]) -> set[int]:
         """Returns the child processes that may not be counted."""
@@ -201,8 +219,9 @@ class HardwareBackend(Backend):
     def stop(self) -> None:
         """Reads once, for a thread that is born at this moment may go on counting."""
         with self._reading():
-            for lineage, counters in zip(self._lineages, self._counters, strict=True):
+            for counters in self._counters:
                 counters.stop()
+            for lineage in self._lineages:
                 lineage.stop()
             self._final_rows = self._rows()
         # Saving the profile needs a descriptor, and thousands of threads may have taken them all.
@@ -253,30 +272,28 @@ def sve_bits() -> int | None:
     return 8 * (length & PR_SVE_VL_LEN_MASK) if length > 0 else None
 
 
-def _changes_identity(executable: str) -> bool:
+def _hidden_from_counters(executable: str) -> str | None:
+    """Why the kernel will drop the events at this program's exec, if it will."""
     try:
         file = os.stat(executable)
     except OSError:
-        return False
-    return bool(
-        (file.st_mode & stat.S_ISUID and file.st_uid != os.getuid())
-        or (file.st_mode & stat.S_ISGID and file.st_gid != os.getgid())
-    )
+        return None
+    if (file.st_mode & stat.S_ISUID and file.st_uid != os.getuid()) or (
+        file.st_mode & stat.S_ISGID and file.st_gid != os.getgid()
+    ):
+        return "is set-user-ID or set-group-ID"
+    if not os.access(executable, os.R_OK):
+        return "may be run but not read"
+    with suppress(OSError):
+        if os.getuid() != 0 and os.getxattr(executable, "security.capability"):
+            return "has file capabilities"
+    return None
 
 
 def _family(pid: int) -> set[int]:
     """A process and its descendants, of which flopscope may be one."""
-    import psutil
-
-    pids = {pid}
-    with suppress(psutil.Error):
-        pids.update(child.pid for child in psutil.Process(pid).children(recursive=True))
-    return pids - {os.getpid()}
+    return set(procfs.family(pid)) - {os.getpid()}
 
 
 def _threads(pids: set[int]) -> set[Task]:
-    tasks: set[Task] = set()
-    for pid in pids:
-        with suppress(FileNotFoundError, ProcessLookupError):
-            tasks.update(Task(pid, int(tid)) for tid in os.listdir(f"/proc/{pid}/task"))
-    return tasks
+    return {Task(pid, tid) for pid in pids for tid in procfs.threads(pid)}

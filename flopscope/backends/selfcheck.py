@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -13,7 +13,7 @@ from flopscope import machine
 from flopscope.backends import known_kernels
 from flopscope.backends.hardware import HardwareBackend
 from flopscope.backends.known_kernels import Kernel
-from flopscope.backends.perf import causes, syscall
+from flopscope.backends.perf import pmus
 from flopscope.errors import BackendUnavailable
 from flopscope.normalise import normalise
 from flopscope.profile import Counts, Source
@@ -63,13 +63,9 @@ def run(backend: HardwareBackend, kernels: list[Kernel], passes: int) -> list[Ch
     """On a hybrid CPU, once on each type of core that has events."""
     source = backend.source()
     calls = [partial(kernel.run, passes) for kernel in kernels for _ in range(REPEATS)]
-    allowed = os.sched_getaffinity(0)
     checks = []
-    for core, cpus in _core_types(backend, allowed).items():
-        with ExitStack() as undo:
-            if cpus != allowed:
-                os.sched_setaffinity(0, cpus)
-                undo.callback(os.sched_setaffinity, 0, allowed)
+    for core, cpus in _core_types(backend).items():
+        with pmus.running_on(cpus):
             readings = iter(backend.count_calls(calls))
         for kernel in kernels:
             repeats = [_check(kernel, passes, core, source, next(readings)) for _ in range(REPEATS)]
@@ -150,10 +146,9 @@ def _version(release: str) -> list[int]:
     return [int(number) for number in re.findall(r"[0-9]+", release)[:2]]
 
 
-def _core_types(backend: HardwareBackend, allowed: set[int]) -> dict[str | None, set[int]]:
-    events = backend.table.events
-    pmus = dict.fromkeys(events[name].pmu for name in backend.option.events)
-    found = {pmu: allowed & (_cpus_of(pmu) or allowed) for pmu in pmus}
+def _core_types(backend: HardwareBackend) -> dict[str | None, set[int]]:
+    events = [backend.table.events[name] for name in backend.option.events]
+    found = {event.pmu: pmus.allowed_cpus(event.pmu) for event in events}
     if not any(found.values()):
         raise BackendUnavailable(
             "this process may run only on cores without a FLOP event; widen its affinity, or use"
@@ -162,16 +157,9 @@ def _core_types(backend: HardwareBackend, allowed: set[int]) -> dict[str | None,
     return {pmu: cpus for pmu, cpus in found.items() if cpus}
 
 
-def _cpus_of(pmu: str | None) -> set[int]:
-    """From a list such as `0-7,16`."""
-    listed = causes.read_text(f"{syscall.DEVICES}/{pmu}/cpus") if pmu else ""
-    spans = re.findall(r"([0-9]+)(?:-([0-9]+))?", listed)
-    return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
-
-
 def _cache_file(backend: HardwareBackend) -> str:
     cpu = machine.cpu()
-    key = [VERSION, cpu.identity(), sorted(cpu.flags), os.uname().release]
+    key = [VERSION, cpu.identity(), sorted(cpu.flags), os.uname().release, [*_core_types(backend)]]
     digest = hashlib.sha256(msgspec.json.encode([*key, backend.source(), backend.counted]))
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.join(home, "flopscope", "selfcheck", f"{digest.hexdigest()[:32]}.json")

@@ -1,5 +1,6 @@
 """`flopscope attach`, with breakpoint events."""
 
+import errno
 import os
 import resource
 import signal
@@ -8,7 +9,7 @@ import psutil
 import pytest
 from support import flopscope, summary_of
 
-from flopscope import tables
+from flopscope import procfs, tables
 from flopscope.backends import hardware
 from flopscope.backends.perf.backend import PerfBackend
 from flopscope.measure.attach import Target, keep_vigil
@@ -120,6 +121,25 @@ def test_without_a_quiet_moment_the_count_says_what_it_may_lack(table, paused, m
     profile = counted_here(table, target.pid, lambda: resume(target))
     assert profile.counts.events["add"] == 10 + 2 * 100
     assert profile.unseen == ["2 threads were born while flopscope attached, and may be uncounted."]
+
+
+def test_a_group_whose_leader_has_moved_to_a_newborn_is_opened_again(table, paused, monkeypatch):
+    target = paused("pause work 10")
+    open_events, refusals = PerfBackend.open, [OSError(errno.EINVAL, "")] * 2
+
+    def open_after_refusals(*arguments, **options):
+        if refusals:
+            raise refusals.pop()
+        return open_events(*arguments, **options)
+
+    monkeypatch.setattr(PerfBackend, "open", open_after_refusals)
+    assert counted_here(table, target.pid, lambda: resume(target)).counts.events["add"] == 10
+
+
+def test_children_that_the_kernel_does_not_list_are_noted(table, paused, monkeypatch):
+    monkeypatch.setattr(procfs, "lists_children", lambda: False)
+    (note,) = counted_here(table, paused("pause").pid, lambda: None).unseen
+    assert "does not list children" in note
 
 
 def test_counters_that_are_lost_give_no_figure(table, paused, monkeypatch):

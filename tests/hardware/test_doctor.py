@@ -35,7 +35,7 @@ def findings(document):
         (errno.ENOENT, {"pmus": []}, "the kernel shows no PMU;"),
         (errno.ENOENT, {}, "the kernel refuses the table's events"),
         (errno.EACCES, {"paranoid": 4}, "perf_event_paranoid is 4"),
-        (errno.EPERM, {"paranoid": 3}, "sysctl kernel.perf_event_paranoid=2"),
+        (errno.EPERM, {"paranoid": 3}, "sysctl kernel.perf_event_paranoid=2`, or run as root"),
         (errno.EACCES, {"paranoid": 4, "pmus": []}, "no PMU here either"),
         (errno.EACCES, {}, "security policy"),
         (errno.EPERM, {"paranoid": 4, "seccomp": True}, "seccomp filter"),

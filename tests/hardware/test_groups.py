@@ -1,6 +1,7 @@
 """Which events are opened, how, and what their readings mean."""
 
 import errno
+import os
 import struct
 import subprocess
 from pathlib import Path
@@ -12,7 +13,7 @@ from support import build
 from flopscope import tables
 from flopscope.backends import event_sets
 from flopscope.backends.perf import backend as perf
-from flopscope.backends.perf import syscall
+from flopscope.backends.perf import counters, syscall
 from flopscope.backends.perf.plan import Plan
 from flopscope.errors import BackendUnavailable
 from flopscope.normalise import normalise
@@ -27,7 +28,7 @@ def sysfs(tmp_path, monkeypatch):
     (tmp_path / "smt").write_text("1\n")
     monkeypatch.setattr(perf, "SMT_ACTIVE", str(tmp_path / "smt"))
     monkeypatch.setattr(syscall, "DEVICES", str(tmp_path))
-    monkeypatch.setattr(perf, "try_group", lambda group: None)
+    monkeypatch.setattr(perf, "try_group", lambda group, on_its_cores: None)
     return tmp_path
 
 
@@ -102,7 +103,7 @@ def test_an_extra_never_causes_multiplexing_and_is_noted(sysfs):
 
 @pytest.mark.parametrize("code", [errno.EINVAL, errno.EBUSY])
 def test_groups_shrink_when_a_watchdog_holds_a_counter(sysfs, monkeypatch, code):
-    def three_counters(group):
+    def three_counters(group, on_its_cores):
         if len(group) > 3:
             raise OSError(code, "")
 
@@ -110,8 +111,45 @@ def test_groups_shrink_when_a_watchdog_holds_a_counter(sysfs, monkeypatch, code)
     assert max(map(len, plan_of("cascadelake").groups)) == 3
 
 
+def test_groups_shrink_to_what_a_monitor_of_the_whole_machine_leaves(sysfs, monkeypatch):
+    """It yields its two counters to a pinned group. Any other that needs them never runs."""
+    groups = {}
+
+    def open_event(encoding, flags, tid=0, leader=-1):
+        event = os.open(os.devnull, os.O_RDONLY)
+        if leader < 0:
+            groups[event] = []
+        groups[event if leader < 0 else leader].append(flags)
+        return event
+
+    def read_event(leader):
+        runs = groups[leader][0] & syscall.PINNED or len(groups[leader]) <= 8 - 2
+        return 0, 1, int(bool(runs))
+
+    monkeypatch.setattr(perf, "try_group", counters.try_group)
+    monkeypatch.setattr(syscall, "open_event", open_event)
+    monkeypatch.setattr(syscall, "enable", lambda leader: None)
+    monkeypatch.setattr(syscall, "read_event", read_event)
+    assert [len(group) for group in plan_of("icelakesp").groups] == [5]
+
+
+def test_a_hybrids_groups_are_tried_on_their_own_cores(sysfs, monkeypatch):
+    allowed, trials = os.sched_getaffinity(0), {}
+    add_pmus(sysfs, cpu_core=4, cpu_atom=23)
+    (sysfs / "cpu_core/cpus").write_text(f"{max(allowed)}\n")
+    # All of them are offline.
+    (sysfs / "cpu_atom/cpus").write_text("\n")
+
+    def record(group, on_its_cores):
+        trials[next(iter(group.values())).type] = on_its_cores, os.sched_getaffinity(0)
+
+    monkeypatch.setattr(perf, "try_group", record)
+    plan_of("meteorlake")
+    assert trials == {4: (True, {max(allowed)}), 23: (False, allowed)}
+
+
 def test_counters_that_are_all_taken_are_reported_as_that(sysfs, monkeypatch):
-    def taken(group):
+    def taken(group, on_its_cores):
         raise OSError(errno.EBUSY, "")
 
     monkeypatch.setattr(perf, "try_group", taken)

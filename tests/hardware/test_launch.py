@@ -8,7 +8,10 @@ import sys
 import pytest
 from support import flopscope, summary_of
 
-from flopscope import profile_file
+from flopscope import profile_file, tables
+from flopscope.backends import Launch
+from flopscope.backends.perf.backend import PerfBackend
+from flopscope.profile import FORMAT, Profile
 
 FLOPS_PER_UNIT = 9
 
@@ -74,6 +77,20 @@ def test_a_set_user_id_program_is_partial(table, worker, tmp_path):
     summary = run(*perf(table), copy, "work", 10)
     assert summary["total"]["quality"] == "partial"
     assert any("privileged is set-user-ID" in note for note in summary["notes"])
+
+
+@pytest.mark.parametrize(
+    ("call", "answer", "trait"),
+    [("access", False, "may be run but not read"), ("getxattr", b"1", "has file capabilities")],
+)
+def test_other_programs_that_the_kernel_hides_are_noted(table, monkeypatch, call, answer, trait):
+    backend, profile = PerfBackend(tables.load(table)), Profile(format=FORMAT)
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "getuid", lambda: 1000)
+        patched.setattr(os, call, lambda *_: answer)
+        backend.prepare(Launch(str(table), [], {}))
+    backend.fill(profile)
+    assert profile.unseen == [f"{table.name} {trait}, so the kernel does not count it."]
 
 
 def test_auto_takes_perf_for_a_table_that_opens_and_keeps_the_exit_status(table, worker):

@@ -15,6 +15,7 @@ from flopscope.profile import Counts
 
 WIDTHS = ["scalar", "128", "256", "512"]
 CASCADE_LAKE = machine.Cpu(vendor="GenuineIntel", family=6, model=0x55, stepping=7)
+ALDER_LAKE = machine.Cpu(vendor="GenuineIntel", family=6, model=0x97, stepping=2)
 HASWELL = machine.Cpu(vendor="GenuineIntel", family=6, model=0x3F, stepping=2)
 IVY_BRIDGE = machine.Cpu(vendor="GenuineIntel", family=6, model=0x3E, stepping=4)
 ZEN_3 = machine.Cpu(vendor="AuthenticAMD", family=0x19, model=1, stepping=1)
@@ -51,7 +52,7 @@ class Chip:
         monkeypatch.setattr(known_kernels, "for_this_cpu", lambda: kernels)
         monkeypatch.setattr(machine, "cpu", lambda: self.cpu)
         monkeypatch.setattr(causes, "require_pmu", lambda: None)
-        monkeypatch.setattr(perf, "try_group", lambda group: None)
+        monkeypatch.setattr(perf, "try_group", lambda group, on_its_cores: None)
         monkeypatch.setattr(perf.PerfBackend, "count_calls", lambda *given: self._count(*given))
         monkeypatch.setattr(choose, "_software", self._software)
         self._open = choose.open_hardware
@@ -159,6 +160,27 @@ def test_a_hybrid_is_checked_on_the_cores_that_have_the_events(chip, monkeypatch
     (tmp_path / "cpu_core/cpus").write_text(f"{max(allowed) + 1},{max(allowed) + 2}\n")
     with pytest.raises(BackendUnavailable, match="only on cores without a FLOP event"):
         selfcheck.run(backend, kernels, 1)
+
+
+def test_a_verdict_from_other_cores_does_not_stand_for_these(chip, monkeypatch, tmp_path):
+    chip.cpu = ALDER_LAKE
+    monkeypatch.setattr(known_kernels, "for_this_cpu", list)
+    monkeypatch.setattr(syscall, "DEVICES", str(tmp_path))
+    (tmp_path / "cpu_core").mkdir()
+    (tmp_path / "cpu_core/type").write_text("4\n")
+    last = max(os.sched_getaffinity(0))
+    for p_core, backend in ((last, "perf"), (last + 1, "software")):
+        (tmp_path / "cpu_core/cpus").write_text(f"{p_core}\n")
+        assert chosen()[0] == backend
+
+
+def test_a_table_for_one_type_of_core_is_refused_on_a_hybrid(chip, monkeypatch, tmp_path):
+    monkeypatch.setattr(syscall, "DEVICES", str(tmp_path))
+    for pmu in ("cpu_atom", "cpu_core"):
+        (tmp_path / pmu).mkdir()
+        (tmp_path / pmu / "cpus").write_text("0-4095\n")
+    with pytest.raises(BackendUnavailable, match=r"several types of core \(cpu_atom, cpu_core\)"):
+        chosen("perf", "skylake")
 
 
 def test_an_old_kernel_is_named_when_zen_fails_on_it(chip, monkeypatch):

@@ -13,7 +13,7 @@ from flopscope.backends.hardware import Counters, HardwareBackend, Totals
 from flopscope.backends.papi import library
 from flopscope.backends.papi.library import EventSet, Library, PapiError
 from flopscope.backends.perf import causes, syscall
-from flopscope.backends.perf.backend import fit, try_group
+from flopscope.backends.perf.backend import fit
 from flopscope.backends.perf.plan import Group, Plan
 from flopscope.errors import BackendUnavailable
 from flopscope.profile import Counts, Source
@@ -86,7 +86,7 @@ class PapiBackend(HardwareBackend):
                 name: self.papi.encode(self.table.events[name].libpfm or name) for name in names
             }
 
-        _, groups = fit(self.table, [self.option], lambda names: try_group(encode(names)))
+        _, groups = fit(self.table, [self.option], encode)
         return Plan([encode(group) for group in groups], super().source())
 
     def count_calls(self, calls: Sequence[Callable[[], None]]) -> list[Counts]:

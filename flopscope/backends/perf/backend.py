@@ -2,14 +2,17 @@
 
 import errno
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
 
 from flopscope.backends import event_sets
 from flopscope.backends.event_sets import Option
 from flopscope.backends.hardware import Counters, HardwareBackend, Totals
-from flopscope.backends.perf import causes, syscall
-from flopscope.backends.perf.counters import PerfCounters, pinned_here
+from flopscope.backends.perf import causes, pmus, syscall
+from flopscope.backends.perf.counters import PerfCounters, pinned_here, try_group
 from flopscope.backends.perf.plan import Group, Plan
 from flopscope.errors import BackendUnavailable
+from flopscope.procfs import read_text
 from flopscope.profile import Counts
 from flopscope.table_schema import Event, Table
 
@@ -30,7 +33,7 @@ class PerfBackend(HardwareBackend):
                 f"the table {table.name} has no set whose events all have a `config`; add them,"
                 " or use `--backend papi`"
             )
-        option, groups = fit(table, candidates, lambda names: try_group(_encode_all(table, names)))
+        option, groups = fit(table, candidates, partial(_encode_all, table))
         super().__init__(table, option, [name for group in groups for name in group])
         self.multiplexed = len(groups) > len({table.events[name].pmu for name in self.counted})
         self._plan = Plan([_encode_all(table, group) for group in groups], self.source())
@@ -60,7 +63,7 @@ class PerfBackend(HardwareBackend):
 
 
 def fit(
-    table: Table, candidates: list[Option], attempt: Callable[[list[str]], None]
+    table: Table, candidates: list[Option], encode: Callable[[list[str]], Group]
 ) -> tuple[Option, list[list[str]]]:
     """Groups that really get onto the counters, of which a watchdog or a hypervisor may keep some.
 
@@ -70,13 +73,15 @@ def fit(
     refusal = f"an event of {table.name} takes more than its `counters`; correct the table"
     while arranged := event_sets.arrange(table, candidates, counters):
         for group in arranged[1]:
+            events = [table.events[name] for name in group]
+            encoded, cpus = encode(group), pmus.allowed_cpus(events[0].pmu)
             try:
-                attempt(group)
+                with pmus.running_on(cpus) if cpus else nullcontext():
+                    try_group(encoded, on_its_cores=bool(cpus))
             except OSError as error:
                 refusal = causes.explain(error)
                 if error.errno not in TOO_MANY_EVENTS:
                     raise BackendUnavailable(refusal) from None
-                events = [table.events[name] for name in group]
                 counters[events[0].pmu] = sum(event.counters_used for event in events) - 1
                 break
         else:
@@ -94,32 +99,15 @@ def _encode(event: Event) -> syscall.Encoding:
         raise BackendUnavailable(f"the `config` {config:#x} has over 64 bits; correct the table")
     if event.type == "breakpoint":
         return syscall.breakpoint_at(config)
-    pmu_type = _pmu_type(event.pmu) if event.pmu else 0
+    pmu_type = pmus.type_of(event.pmu) if event.pmu else 0
     if event.type == "raw":
         return syscall.Encoding(pmu_type or syscall.TYPE_RAW, config)
     return syscall.Encoding(GENERIC_TYPES[event.type], config | pmu_type << syscall.PMU_TYPE_SHIFT)
 
 
-def _pmu_type(pmu: str) -> int:
-    if number := causes.read_text(f"{syscall.DEVICES}/{pmu}/type"):
-        return int(number)
-    # With its E-cores absent or off, a hybrid CPU has the one PMU of any other.
-    if pmu == "cpu_core" and causes.read_text(f"{syscall.DEVICES}/cpu/type"):
-        return syscall.TYPE_RAW
-    raise BackendUnavailable(
-        f"the kernel has no PMU named {pmu}, so it cannot tell this CPU's core types apart; use"
-        " Linux 5.13 or later, outside a virtual machine"
-    )
-
-
 def _counters(table: Table) -> dict[str | None, int]:
     general = table.counters or MOST_COUNTERS
-    if causes.read_text(SMT_ACTIVE) == "0":
+    if read_text(SMT_ACTIVE) == "0":
         general = table.counters_without_smt or general
-    pmus = {event.pmu for event in table.events.values()}
-    return {pmu: table.hybrid_pmus.get(pmu or "", general) for pmu in pmus}
-
-
-def try_group(group: Group) -> None:
-    with pinned_here(group) as events:
-        syscall.read_event(events[0])
+    named = {event.pmu for event in table.events.values()}
+    return {pmu: table.hybrid_pmus.get(pmu or "", general) for pmu in named}

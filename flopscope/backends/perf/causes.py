@@ -7,8 +7,9 @@ import resource
 from msgspec import Struct
 
 from flopscope import machine
-from flopscope.backends.perf import syscall
+from flopscope.backends.perf import pmus, syscall
 from flopscope.errors import BackendUnavailable
+from flopscope.procfs import read_text
 
 PARANOID = "/proc/sys/kernel/perf_event_paranoid"
 # The highest level at which users may count their own programs in user mode.
@@ -30,7 +31,7 @@ def situation() -> Situation:
     filtered = "\nSeccomp:\t2" in read_text("/proc/self/status")
     return Situation(
         virtual="hypervisor" in machine.cpu().flags,
-        pmus=_core_pmus(),
+        pmus=pmus.names(),
         paranoid=int(level) if level else None,
         seccomp=filtered and not syscall.reaches_kernel(),
     )
@@ -82,15 +83,6 @@ def explain(error: OSError, pid: int | None = None, here: Situation | None = Non
     )
 
 
-def read_text(path: str) -> str:
-    """A file of /proc or /sys, or nothing where this system lacks it."""
-    try:
-        with open(path, errors="replace") as file:
-            return file.read().strip()
-    except OSError:
-        return ""
-
-
 def _no_pmu(here: Situation) -> str:
     if here.virtual:
         return (
@@ -112,7 +104,7 @@ def _denied(here: Situation, pid: int | None) -> str:
     if here.paranoid is not None and here.paranoid > USER_MODE_LEVEL:
         return (
             f"kernel.perf_event_paranoid is {here.paranoid}, which forbids all counting; ask for"
-            f" `sysctl kernel.perf_event_paranoid={USER_MODE_LEVEL}`, or for CAP_PERFMON"
+            f" `sysctl kernel.perf_event_paranoid={USER_MODE_LEVEL}`, or run as root"
         )
     return (
         "a security policy such as SELinux denies perf_event_open; ask for it to be allowed, or"
@@ -126,12 +118,3 @@ def _may_count_self() -> bool:
     except OSError:
         return False
     return True
-
-
-def _core_pmus() -> list[str] | None:
-    """A PMU of the cores is named `cpu`, or lists in `cpus` those that it serves."""
-    try:
-        names = sorted(os.listdir(syscall.DEVICES))
-    except OSError:
-        return None
-    return [n for n in names if n == "cpu" or os.path.exists(f"{syscall.DEVICES}/{n}/cpus")]

@@ -1,11 +1,16 @@
 """A plan's events, open on one thread."""
 
+import errno
 import os
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from flopscope.backends.perf import syscall
 from flopscope.backends.perf.plan import Group
+
+# How long a group may wait for its turn. The kernel changes turns every 1 to 10 ms.
+TURN_SECONDS = 0.04
 
 
 class PerfCounters:
@@ -39,6 +44,24 @@ class PerfCounters:
 
     def close(self) -> None:
         self._held.close()
+
+
+def try_group(group: Group, *, on_its_cores: bool) -> None:
+    """Raise OSError unless the group gets onto the counters, both pinned and as a run opens it.
+
+    The first fails at once beside a watchdog. The second is needed too, since a monitor of the
+    whole machine yields its counters to a pinned group, but never to any other.
+    """
+    with pinned_here(group) as events:
+        syscall.read_event(events[0])
+    if not on_its_cores:
+        return
+    with _opened(group, 0, 0, syscall.DISABLED) as events:
+        syscall.enable(events[0])
+        deadline = time.thread_time() + TURN_SECONDS
+        while not syscall.read_event(events[0])[2]:
+            if time.thread_time() > deadline:
+                raise OSError(errno.EBUSY, os.strerror(errno.EBUSY))
 
 
 @contextmanager
