@@ -63,6 +63,12 @@ def test_exact_mode_counts_each_operation(run, kernels):
     assert card["quality"] == "exact"
 
 
+def test_exact_mode_bounds_packed_halves(run, kernels):
+    [card] = run("--gpu", "exact", kernels, "half")["gpus"]
+    assert 1 <= card["by_precision"]["fp16"] / (4 * OPERATIONS) < 1.01
+    assert card["quality"] == "upper_bound"
+
+
 def test_exact_mode_runs_graphs_and_nccl_kernels_once(run, kernels):
     summary = run("--gpu", "exact", kernels, "add64", "graph", "nccl", "add64")
     assert summary["gpus"][0]["by_precision"]["fp64"] == pytest.approx(14 * OPERATIONS, rel=1e-3)
@@ -103,6 +109,12 @@ def test_without_cupti_nvml_estimates(run, kernels):
     assert summary["gpus"][0]["flops"] == pytest.approx(2 * rate, rel=0.1)
 
 
+def test_a_process_without_the_launchers_folder_is_noticed(run, kernels):
+    summary = run("env", "-u", "FLOPSCOPE_GPU", kernels, "steady:2.5")
+    assert summary["gpus"][0]["quality"] in ("estimated", "unavailable")
+    assert "without flopscope's variables" in " ".join(summary["notes"])
+
+
 def test_attach_estimates_the_rate(kernels, tmp_path):
     with subprocess.Popen([kernels, "steady:5"], stdout=subprocess.PIPE) as process:
         process.stdout.readline()
@@ -138,6 +150,27 @@ def test_regions_without_the_launcher():
     }
     assert passes["bf16"] == (pytest.approx(MATMUL, rel=1e-3), "upper_bound")
     assert passes["odd"] == (pytest.approx(2 * 1024**3, rel=0.1), "estimated")
+
+
+LATE_START = """
+import multiprocessing, torch, flopscope
+def work():
+    with flopscope.region("worker"):
+        pass
+with flopscope.region("all") as region:
+    a = torch.ones(4096, 4096, dtype=torch.float64, device="cuda")
+    worker = multiprocessing.get_context("fork").Process(target=work)
+    worker.start()
+    worker.join()
+    a @ a
+print(worker.exitcode, region.flops)
+"""
+
+
+def test_a_region_that_cuda_starts_in_and_forked_workers():
+    command = python_with("torch", "-c", LATE_START)
+    status, flops = map(int, subprocess.check_output(command, timeout=120).split())
+    assert (status, flops) == (0, pytest.approx(MATMUL, rel=0.01))
 
 
 PRODUCTS = {

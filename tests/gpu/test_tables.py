@@ -55,7 +55,7 @@ def test_cupti_knows_every_metric_and_fits_the_single_passes(host, chip):
 
 def test_that_check_can_fail(host):
     sets = tables.load("gh100").sets
-    assert host.passes("GH100", sets["exact"].events, RANGES) > 1
+    assert host.passes("GH100", sets["exact"].events, RANGES) == 5
     with pytest.raises(LookupError):
         host.passes("GA100", sets["fast"].events, RANGES)
 
@@ -68,6 +68,7 @@ def test_that_check_can_fail(host):
         ("a100", 108, 1410, 19.5, 312),
         ("a40", 84, 1740, 37.4, 149.7),
         ("l40s", 142, 2520, 91.6, 362),
+        ("gb202", 170, 2407, 104.8, 419),
         ("h100", 132, 1980, 67, None),
     ],
 )
