@@ -79,7 +79,7 @@ def test_work_that_is_over_before_nvml_looks_gets_no_estimate(cards):
 
 
 def test_kernels_that_nvml_missed_are_not_estimated_at_zero(cards):
-    [card] = cards.run("use:0", KERNEL, "sleep:1500", MOCK_ERROR="35", MOCK_IDLE="1")["gpus"]
+    [card] = cards.run("use:0", KERNEL, "sleep:1500", MOCK_ERROR="35", MOCK_PIPE="0")["gpus"]
     assert (card["flops"], card["quality"]) == (None, "unavailable")
 
 
@@ -149,6 +149,20 @@ def test_attach_falls_back_to_nvml(cards, variables):
     [card] = attach(cards, cards.start("use:1").pid, **variables)["gpus"]
     assert (card["index"], card["quality"]) == (1, "estimated")
     assert card["mflops"] == pytest.approx(GPM_MFLOPS, rel=0.2)
+
+
+@pytest.mark.parametrize("metric", ["6", "8"], ids=["DFMA", "DMMA"])
+def test_nvml_sees_fp64_tensor_work_under_either_metric(cards, metric):
+    [card] = attach(cards, cards.start("use:1").pid, MOCK_ERROR="26", MOCK_PIPE=metric)["gpus"]
+    assert (list(card["by_precision"]), list(card["by_width"])) == (["fp64"], ["matrix"])
+    assert card["mflops"] == pytest.approx(GPM_MFLOPS, rel=0.2)
+
+
+def test_an_older_pynvml_serves():
+    script = "import pynvml; vars(pynvml).pop('NVML_GPM_METRIC_DMMA_TENSOR_UTIL', None)\n"
+    subprocess.run(
+        [sys.executable, "-c", script + "import flopscope.backends.gpu.nvml"], check=True
+    )
 
 
 def test_attach_refuses_exact_mode(cards):

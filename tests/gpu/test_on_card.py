@@ -109,6 +109,25 @@ def test_without_cupti_nvml_estimates(run, kernels):
     assert summary["gpus"][0]["flops"] == pytest.approx(2 * rate, rel=0.1)
 
 
+FP64_PRODUCTS = """
+import torch
+a = torch.ones(4096, 4096, dtype=torch.float64, device="cuda")
+for _ in range(1000):
+    a @ a
+torch.cuda.synchronize()
+"""
+
+
+def test_nvml_estimates_fp64_tensor_work(run):
+    need_hopper()
+    command = python_with("torch", "-c", FP64_PRODUCTS)
+    [card] = run("env", "-u", "CUDA_INJECTION64_PATH", *command)["gpus"]
+    assert card["quality"] == "estimated"
+    # The process is noticed up to a second into its 2.5 s of work.
+    assert 0.4 < card["by_width"]["matrix"] / (1000 * MATMUL) < 1.1
+    assert card["flops"] == pytest.approx(card["by_width"]["matrix"], rel=0.1)
+
+
 def test_a_process_without_the_launchers_folder_is_noticed(run, kernels):
     summary = run("env", "-u", "FLOPSCOPE_GPU", kernels, "steady:2.5")
     assert summary["gpus"][0]["quality"] in ("estimated", "unavailable")

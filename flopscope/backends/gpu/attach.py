@@ -8,7 +8,6 @@ from flopscope.backends.gpu.backend import GpuBackend
 from flopscope.backends.gpu.bridge import Bridge
 from flopscope.backends.gpu.plan import BRIDGE, plan_text
 from flopscope.backends.gpu.report import Card, Problem, Report
-from flopscope.measure.process_tree import descendants
 
 
 class AttachBackend(GpuBackend):
@@ -32,7 +31,7 @@ class AttachBackend(GpuBackend):
         self._poll()
 
     def _search(self) -> None:
-        for pid in (self._root, *descendants(self._root)):
+        for pid in discovery.family(self._root):
             for card in discovery.cards_of(pid) if pid != os.getpid() else ():
                 if card.uuid not in self._tried:
                     self._tried.add(card.uuid)

@@ -1,5 +1,6 @@
-"""Which cards a process uses, seen from outside."""
+"""Which cards a tree of processes uses, seen from outside."""
 
+import contextlib
 import os
 import re
 
@@ -9,11 +10,7 @@ _CARD_FILE = re.compile(rb" (/dev/nvidia\d+)$", re.MULTILINE)
 
 
 def cards_of(pid: int, *, unless_mapped: str | None = None) -> list[Card]:
-    try:
-        with open(f"/proc/{pid}/maps", "rb") as file:
-            maps = file.read()
-    except OSError:
-        return []
+    maps = _read(f"/proc/{pid}/maps")
     # Only a CUDA context maps this: not loading the driver, drawing or asking NVML.
     if b"/nvidia-uvm" not in maps or (unless_mapped and os.fsencode(unless_mapped) in maps):
         return []
@@ -25,3 +22,20 @@ def cards_of(pid: int, *, unless_mapped: str | None = None) -> list[Card]:
     used = [device for device in devices if pid in device.pids()]
     used = used or [device for device in devices if device.file() in files]
     return [Card(uuid=device.uuid, name=device.name) for device in used]
+
+
+def family(root: int) -> list[int]:
+    found = [root]
+    for parent in found:
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{parent}/task"):
+                found += map(int, _read(f"/proc/{parent}/task/{thread}/children").split())
+    return found
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""

@@ -13,7 +13,6 @@ from flopscope.backends.gpu.causes import cause_of
 from flopscope.backends.gpu.plan import BRIDGE, plan_text
 from flopscope.backends.gpu.report import Problem, Report
 from flopscope.errors import BackendUnavailable
-from flopscope.measure.process_tree import descendants
 
 
 class LaunchBackend(GpuBackend):
@@ -78,7 +77,7 @@ class LaunchBackend(GpuBackend):
         problem = self._obstacle or Problem("not_injected")
         # The bridge maps the plan that it has read.
         mark = self._folder and os.path.join(os.path.basename(self._folder), "plan")
-        for pid in (self._root, *descendants(self._root)):
+        for pid in discovery.family(self._root):
             if cards := discovery.cards_of(pid, unless_mapped=mark):
                 found = Report(
                     pid=pid,

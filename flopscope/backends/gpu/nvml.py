@@ -25,11 +25,15 @@ _THROTTLING = {
     pynvml.nvmlClocksThrottleReasonHwThermalSlowdown: "temperature",
     pynvml.nvmlClocksThrottleReasonHwPowerBrakeSlowdown: "power brake",
 }
-_GPM_METRICS = {
-    "gpm.fp32_cycles": pynvml.NVML_GPM_METRIC_FP32_UTIL,
-    "gpm.fp64_cycles": pynvml.NVML_GPM_METRIC_FP64_UTIL,
-    "gpm.dmma_cycles": pynvml.NVML_GPM_METRIC_DMMA_TENSOR_UTIL,
-    "gpm.hmma_cycles": pynvml.NVML_GPM_METRIC_HMMA_TENSOR_UTIL,
+# pynvml names this only from 13.595 on.
+_DMMA_TENSOR_UTIL = 8
+# FP64 tensor work has an older metric and a newer one. Whichever is larger is taken.
+_GPM_EVENTS = {
+    pynvml.NVML_GPM_METRIC_FP32_UTIL: "gpm.fp32_cycles",
+    pynvml.NVML_GPM_METRIC_FP64_UTIL: "gpm.fp64_cycles",
+    pynvml.NVML_GPM_METRIC_DFMA_TENSOR_UTIL: "gpm.dmma_cycles",
+    _DMMA_TENSOR_UTIL: "gpm.dmma_cycles",
+    pynvml.NVML_GPM_METRIC_HMMA_TENSOR_UTIL: "gpm.hmma_cycles",
 }
 
 
@@ -184,19 +188,21 @@ class Estimator:
             now = time.monotonic()
             query = pynvml.c_nvmlGpmMetricsGet_t(
                 version=pynvml.NVML_GPM_METRICS_GET_VERSION,
-                numMetrics=len(_GPM_METRICS),
+                numMetrics=len(_GPM_EVENTS),
                 sample1=self._earlier,
                 sample2=self._later,
             )
-            for metric, number in zip(query.metrics, _GPM_METRICS.values(), strict=False):
+            for metric, number in zip(query.metrics, _GPM_EVENTS, strict=False):
                 metric.metricId = number
             pynvml.nvmlGpmMetricsGet(query)
             # The clock of the moment: tensor work runs up to 30% below the highest.
             hertz = pynvml.nvmlDeviceGetClockInfo(self._device.handle, pynvml.NVML_CLOCK_SM) * 1e6
             cycles = self.multiprocessors * hertz * (now - self._sampled)
-            for name, metric in zip(_GPM_METRICS, query.metrics, strict=False):
+            busy: Counter[str] = Counter()
+            for name, metric in zip(_GPM_EVENTS.values(), query.metrics, strict=False):
                 if metric.nvmlReturn == pynvml.NVML_SUCCESS and metric.value >= 0:
-                    self._cycles[name] += round(metric.value / 100 * cycles)
+                    busy[name] = max(busy[name], round(metric.value / 100 * cycles))
+            self._cycles.update(busy)
             self._earlier, self._later, self._sampled = self._later, self._earlier, now
 
 

@@ -1,5 +1,5 @@
-/* Card N draws 100 (N + 1) watts at 1,000 MHz, with its FP32 pipes half full, unless
- * MOCK_IDLE is set. */
+/* Card N draws 100 (N + 1) watts at 1,000 MHz, with its FP32 pipes half full, or else the pipes
+ * of the GPM metric numbered MOCK_PIPE. */
 #include "mock.h"
 
 #include <glob.h>
@@ -116,8 +116,8 @@ struct query {
 };
 
 int nvmlGpmMetricsGet(struct query *query) {
-    double load = getenv("MOCK_IDLE") ? 0 : 50;
+    unsigned pipe = getenv("MOCK_PIPE") ? atoi(getenv("MOCK_PIPE")) : GPM_FP32;
     for (unsigned i = 0; i < query->count; i++)
-        query->metrics[i].percent = query->metrics[i].id == GPM_FP32 ? load : 0;
+        query->metrics[i].percent = query->metrics[i].id == pipe ? 50 : 0;
     return SUCCESS;
 }
