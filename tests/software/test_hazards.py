@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -16,6 +17,10 @@ from software.counted import (
 )
 from support import build, need_cpu, need_program
 
+from flopscope.backends import Launch
+from flopscope.backends.software import SoftwareBackend
+from flopscope.profile import Sample
+
 PORTABLE = [
     "altstack.c",
     "async_signals.c",
@@ -24,6 +29,7 @@ PORTABLE = [
     "dlclose.c",
     "exec.c",
     "fork.c",
+    "ignored_signals.c",
     "main_thread_exits.c",
     "self_view.c",
     "short_threads.c",
@@ -46,6 +52,37 @@ def test_hazard(name, tmp_path):
 @pytest.mark.parametrize("name", ["exec.c", "threads.c"])
 def test_however_the_program_is_linked(name, linking, tmp_path):
     assert_unchanged_and_exact(tmp_path, compile_program(name, tmp_path, linking))
+
+
+@pytest.mark.parametrize("name", ["exec.c", "self_view.c"])
+def test_without_the_privilege_to_rename_the_program(name, tmp_path):
+    """Root has the kernel point /proc/self/exe at the program. For others the counter answers."""
+    program = compile_program(name, tmp_path)
+    before = [] if os.geteuid() else [need_program("setpriv"), "--bounding-set=-all"]
+    run = counted(tmp_path, program, before=before)
+    assert (run.done.returncode, run.done.stdout) == (0, uncounted(*before, program).stdout)
+    assert (run.total.flops, run.total.quality) == (run.declared, "exact")
+
+
+def test_a_child_that_loses_its_capabilities_at_exec_is_counted(tmp_path):
+    drop = [] if os.geteuid() else [need_program("setpriv"), "--bounding-set=-all"]
+    assert_unchanged_and_exact(tmp_path, *drop, compile_program("threads.c", tmp_path))
+
+
+def test_children_killed_as_they_start_leave_no_gap(tmp_path):
+    assert_unchanged_and_exact(tmp_path, compile_program("killed_children.c", tmp_path))
+
+
+def test_killed_children_are_not_kept_in_memory(tmp_path):
+    program = str(compile_program("killed_children.c", tmp_path))
+    backend, launch = SoftwareBackend(), Launch(program, [program], {})
+    backend.prepare(launch)
+    subprocess.run(launch.argv, executable=launch.executable, env=launch.environment, check=True)
+    for _ in range(2):
+        backend.sample(Sample(seconds=0))
+    # One that was killed before it first ran has not said in which namespace its pid is.
+    assert not [image for image in backend._images.live if image.slabs]
+    backend.close()
 
 
 def test_signals_do_not_disturb_counting_bytes(tmp_path):
@@ -118,10 +155,13 @@ def test_a_full_cache_is_emptied_under_running_threads(tmp_path):
     assert 600_000 <= small.total.flops < 610_000
 
 
-@pytest.mark.parametrize(("megabytes", "quality"), [(20, "exact"), (55, "partial")])
-def test_a_low_address_space_limit_is_all_the_programs(megabytes, quality, tmp_path):
+@pytest.mark.parametrize(
+    ("limit", "megabytes", "quality"),
+    [("-v", 20, "exact"), ("-v", 55, "partial"), ("-d", 40, "exact")],
+)
+def test_a_low_memory_limit_is_all_the_programs(limit, megabytes, quality, tmp_path):
     program = compile_program("address_space.c", tmp_path)
-    command = ["sh", "-c", f"ulimit -v 65536; exec {program} {megabytes}"]
+    command = ["sh", "-c", f"ulimit {limit} 65536; exec {program} {megabytes}"]
     assert uncounted(*command).stdout == "done\n"
     run = counted(tmp_path, *command)
     assert (run.done.stdout, run.total.flops, run.total.quality) == ("done\n", 1000, quality)

@@ -1,16 +1,19 @@
 """Taking over running threads and letting them go: from inside, by attach, and at a run's end."""
 
+import contextlib
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
-from software.counted import compile_program, counted, uncounted
+from software.counted import compile_program, counted, uncounted, x86_64_only
 from support import FLOPSCOPE, flopscope, summary_of
 
-from flopscope.backends.software import inject, native
+from flopscope.backends.software import SoftwareBackend, inject, native
+from flopscope.errors import BackendUnavailable
 
 KINDS = {"nanosleep", "poll", "select", "epoll_wait", "sigtimedwait", "futex"}
 FLOPS_A_TURN = 3000
@@ -81,10 +84,14 @@ class Target:
 
 
 @pytest.fixture
-def target(tmp_path):
+def may_attach():
     setting = Path("/proc/sys/kernel/yama/ptrace_scope")
     if setting.exists() and int(setting.read_text()) > (2 if os.geteuid() == 0 else 0):
         pytest.skip("kernel.yama.ptrace_scope forbids attaching")
+
+
+@pytest.fixture
+def target(may_attach, tmp_path):
     started = []
     yield lambda milliseconds: started.append(Target(tmp_path, milliseconds)) or started[-1]
     for each in started:
@@ -96,6 +103,12 @@ def test_a_process_takes_over_its_threads_again_and_again(tmp_path):
     done = uncounted(compile_program("waiting.c", tmp_path), 2000, native.LIBRARY)
     assert done.returncode == 0, done.stderr
     assert_waits_kept_their_time(done.stdout.splitlines(), 2000)
+
+
+@x86_64_only
+def test_births_signals_and_cancellations_outlast_take_overs(tmp_path):
+    done = uncounted(compile_program("churn.cpp", tmp_path), native.LIBRARY, timeout=120)
+    assert done.returncode == 0, done.stderr
 
 
 def test_attach_counts_what_is_done_meanwhile(target, tmp_path):
@@ -139,6 +152,46 @@ def test_the_target_outlives_a_killed_flopscope(target):
     attached.wait()
     running.work()
     running.finish()
+
+
+def test_attaching_never_harms_a_process_that_keeps_calling_exec(may_attach, tmp_path):
+    script = tmp_path / "again"
+    script.write_text('#!/bin/sh\nexec "$0"\n')
+    script.chmod(0o755)
+    for _ in range(15):
+        backend = SoftwareBackend()
+        with subprocess.Popen([script]) as process:
+            try:
+                backend.attach(process.pid)
+                time.sleep(0.01)
+                backend.stop()
+                time.sleep(0.01)
+                assert process.poll() is None
+            finally:
+                process.kill()
+                backend.close()
+
+
+def test_a_refused_attach_leaves_a_wait_undisturbed(may_attach, monkeypatch):
+    if os.uname().machine != "x86_64":
+        pytest.skip("only on x86-64 does a tracer see which call it has ended")
+    script = """if True:
+        import ctypes, os, resource
+        libc, event = ctypes.CDLL(None), ctypes.create_string_buffer(b"\\1", 16)
+        epoll = libc.epoll_create1(0)
+        libc.epoll_ctl(epoll, 1, 0, event)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (4, 4))
+        print(flush=True)
+        os._exit(libc.epoll_wait(epoll, event, 1, -1) + 10)
+    """
+    monkeypatch.setattr(inject, "_ANSWER_SECONDS", 0.2)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
+        process.stdout.readline()
+        until(lambda: Path(f"/proc/{process.pid}/stat").read_text().split()[2] == "S")
+        with contextlib.closing(SoftwareBackend()) as backend, pytest.raises(BackendUnavailable):
+            backend.attach(process.pid)
+    assert process.returncode == 11
 
 
 def test_attach_refuses_another_users_process(tmp_path):

@@ -32,7 +32,7 @@ class SoftwareBackend(Backend):
 
     def prepare(self, launch: Launch) -> None:
         session = self._record.path.encode()
-        order = b":::%d:%s%s" % (len(session), session, os.fsencode(launch.executable))
+        order = b"::::%d:%s%s" % (len(session), session, os.fsencode(launch.executable))
         launch.environment[LOADER_VARIABLE] = order
         launch.executable = native.LOADER
 
@@ -56,7 +56,7 @@ class SoftwareBackend(Backend):
     def fill(self, profile: Profile) -> None:
         """As of the last sample, so that the parts of one profile agree."""
         session = self._record.session
-        notes = gaps.notes_on(session, ended=bool(session.released))
+        notes = gaps.notes_on(session)
         if session.exec_error:
             notes.append(f"The command could not be started: {os.strerror(session.exec_error)}.")
         try:

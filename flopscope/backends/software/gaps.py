@@ -42,11 +42,9 @@ def reasons_in(session: Session) -> list[str]:
     return [REASONS[gap] for gap in Gap if session.gaps[gap].count]
 
 
-def notes_on(session: Session, *, ended: bool = False) -> list[str]:
-    """Until the run has `ended`, an exec may yet answer."""
+def notes_on(session: Session) -> list[str]:
     notes = []
-    lost = [(Gap.RECORD_UNREACHABLE, session.unanswered_execs)] * ended
-    for gap, note in [*zip(Gap, session.gaps, strict=True), *lost]:
+    for gap, note in zip(Gap, session.gaps, strict=True):
         if note.count:
             name = note.name.decode(errors="backslashreplace")
             often = f" ({note.count} times in all)" if note.count > 1 else ""

@@ -1,8 +1,10 @@
 """Reading the record's images: totals by shape, for each thread and each place in the code."""
 
+import functools
 import itertools
 import mmap
 import operator
+import os
 import struct
 from array import array
 from collections import Counter, defaultdict
@@ -59,6 +61,11 @@ class _SlabReading:
     totals: Totals = field(default_factory=Counter)
 
 
+@functools.cache
+def _pid_namespace() -> int:
+    return os.stat("/proc/self/ns/pid").st_ino
+
+
 class ImageReader:
     """One process, from a fork or exec to the next. Each refresh reads only what has changed."""
 
@@ -74,7 +81,7 @@ class ImageReader:
         self.finished = False
 
     def refresh(self) -> None:
-        self.finished = bool(self.header.ended)
+        self.finished = bool(self.header.ended) or self._was_killed()
         self.header = self._record.part(layout.Image, self._offset)
         if self.header.site_count > self.header.site_capacity:
             raise DamagedRecord
@@ -109,6 +116,16 @@ class ImageReader:
         for offset, slab in self.slabs.items():
             used = sizeof(layout.Slab) + len(slab.counters) * _COUNTER_BYTES
             self._record.discard(offset, used + -used % mmap.PAGESIZE)
+
+    def _was_killed(self) -> bool:
+        """Such a process cannot say that it has ended."""
+        if self.header.pid_namespace != _pid_namespace():
+            return False
+        try:
+            os.kill(self.header.pid, 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+        return False
 
     def _read_counters(self, offset: int, slab: _SlabReading) -> None:
         now = array(

@@ -29,6 +29,8 @@ _ELF_64_BIT = b"\x7fELF\x02"
 _ANSWER_SECONDS = 10
 _POLL_SECONDS = 0.001
 
+_Buffer = ctypes.Array[ctypes.c_char]
+
 
 class _Vector(ctypes.Structure):
     _fields_ = (("base", ctypes.c_void_p), ("length", ctypes.c_size_t))
@@ -37,55 +39,77 @@ class _Vector(ctypes.Structure):
 def inject(pid: int, record: Record) -> None:
     try:
         _require_reachable(pid)
-        with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory, _held_open() as files:
-            _run_bootstrap(pid, memory.fileno(), record, files)
+        with _held_open() as files, contextlib.ExitStack() as later:
+            request = _observe(pid)
+            # Until it is stopped it could exec, so nothing about its memory is known before.
+            with _stopped(pid):
+                memory = later.enter_context(open(f"/proc/{pid}/mem", "r+b", buffering=0)).fileno()
+                address, length = _redirect(pid, memory, request, [*files, record.path.encode()])
+            _await_answer(pid, record)
+            # Only now is it certain that the thread will not come back through the bootstrap.
+            os.pwrite(memory, bytes(length), address)
     except PermissionError:
         raise BackendUnavailable(_why_refused(pid)) from None
     except (FileNotFoundError, ProcessLookupError, ChildProcessError):
         raise BackendUnavailable(f"process {pid} has ended; check the pid") from None
 
 
-def _run_bootstrap(pid: int, memory: int, record: Record, files: list[bytes]) -> None:
-    library = native.library()
-    code = ctypes.create_string_buffer(_BUFFER_BYTES)
-    length = library.flopscope_bootstrap(code)
-    address = _vdso_end(pid) - length
-    # An earlier flopscope may have been killed before it could clear its copy.
-    if os.pread(memory, length, address) not in (bytes(length), code.raw[:length]):
-        raise BackendUnavailable(f"process {pid} has no room in its vDSO; use `flopscope run`")
-    os.pwrite(memory, code.raw[:length], address)
-
-    request, request_at = ctypes.create_string_buffer(_BUFFER_BYTES), ctypes.c_uint64()
+def _observe(pid: int) -> _Buffer:
+    """A request that says what the thread is waiting for, once it can be stopped unharmed."""
+    request = ctypes.create_string_buffer(_BUFFER_BYTES)
     deadline = time.monotonic() + _ANSWER_SECONDS
-    while library.flopscope_observe(request, pid):
+    while native.library().flopscope_observe(request, pid):
         if time.monotonic() > deadline:
-            os.pwrite(memory, bytes(length), address)
             raise BackendUnavailable(
                 f"process {pid} is blocked in a write that stopping it would cut short; try later"
             )
         time.sleep(_POLL_SECONDS)
-    with _stopped(pid):
-        registers = ctypes.create_string_buffer(_BUFFER_BYTES)
-        vector = _Vector(ctypes.addressof(registers), _BUFFER_BYTES)
-        _ptrace(_GETREGSET, pid, _GENERAL_REGISTERS, ctypes.addressof(vector))
-        request_bytes = library.flopscope_plan_injection(
-            request,
-            ctypes.byref(request_at),
-            registers,
-            ctypes.c_uint64(address),
-            pid,
-            ctypes.c_size_t(mmap.PAGESIZE),
-            *files,
-            record.path.encode(),
-        )
-        if not request_at.value:
-            raise BackendUnavailable(
-                f"process {pid} uses SME or a shadow stack, or has no room on its stack; "
-                "use --backend perf on a machine with a PMU"
-            )
-        os.pwrite(memory, request.raw[:request_bytes], request_at.value)
-        _ptrace(_SETREGSET, pid, _GENERAL_REGISTERS, ctypes.addressof(vector))
+    return request
 
+
+def _redirect(pid: int, memory: int, request: _Buffer, paths: list[bytes]) -> tuple[int, int]:
+    """Send the stopped thread to the bootstrap. Returns where that was put, and its length."""
+    address, code = _room_for_bootstrap(pid)
+    registers, request_at = ctypes.create_string_buffer(_BUFFER_BYTES), ctypes.c_uint64()
+    vector = _Vector(ctypes.addressof(registers), _BUFFER_BYTES)
+    _ptrace(_GETREGSET, pid, _GENERAL_REGISTERS, ctypes.addressof(vector))
+    request_bytes = native.library().flopscope_plan_injection(
+        request,
+        ctypes.byref(request_at),
+        registers,
+        ctypes.c_uint64(address),
+        pid,
+        ctypes.c_size_t(mmap.PAGESIZE),
+        *paths,
+    )
+    if not request_at.value:
+        raise BackendUnavailable(
+            f"process {pid} uses SME or a shadow stack, or has no room on its stack; "
+            "use --backend perf on a machine with a PMU"
+        )
+    os.pwrite(memory, code, address)
+    os.pwrite(memory, request.raw[:request_bytes], request_at.value)
+    _ptrace(_SETREGSET, pid, _GENERAL_REGISTERS, ctypes.addressof(vector))
+    return address, len(code)
+
+
+def _room_for_bootstrap(pid: int) -> tuple[int, bytes]:
+    """Where in the process its code can go, and that code."""
+    buffer = ctypes.create_string_buffer(_BUFFER_BYTES)
+    length = native.library().flopscope_bootstrap(buffer)
+    address, code = _vdso_end(pid) - length, buffer.raw[:length]
+    with open(f"/proc/{pid}/exe", "rb") as program, open(f"/proc/{pid}/mem", "rb") as memory:
+        if program.read(len(_ELF_64_BIT)) != _ELF_64_BIT:
+            raise BackendUnavailable(
+                f"process {pid} is not a 64-bit program; use --backend perf on a machine with a PMU"
+            )
+        # An earlier flopscope may have been killed before it could clear its copy.
+        if os.pread(memory.fileno(), length, address) not in (bytes(length), code):
+            raise BackendUnavailable(f"process {pid} has no room in its vDSO; use `flopscope run`")
+    return address, code
+
+
+def _await_answer(pid: int, record: Record) -> None:
     deadline = time.monotonic() + _ANSWER_SECONDS
     while record.session.attached == Attachment.NONE and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
@@ -95,8 +119,6 @@ def _run_bootstrap(pid: int, memory: int, record: Record, files: list[bytes]) ->
             "it did not load the counter; use `flopscope run`"
         ]
         raise BackendUnavailable(f"the software counter cannot take over process {pid}: {why[0]}")
-    # Only now is it certain that the thread will not come back through the bootstrap.
-    os.pwrite(memory, bytes(length), address)
 
 
 @contextlib.contextmanager
@@ -165,10 +187,6 @@ def _require_reachable(pid: int) -> None:
         problem = "has a seccomp filter, which the counter could trip; turn its sandbox off"
     elif os.readlink(f"/proc/{pid}/ns/pid") != os.readlink("/proc/self/ns/pid"):
         problem = "is in another container; run flopscope inside it"
-    else:
-        with open(f"/proc/{pid}/exe", "rb") as program:
-            if program.read(len(_ELF_64_BIT)) != _ELF_64_BIT:
-                problem = "is not a 64-bit program; use --backend perf on a machine with a PMU"
     if problem:
         raise BackendUnavailable(f"process {pid} {problem}")
 

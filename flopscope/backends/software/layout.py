@@ -50,6 +50,12 @@ class ThreadState(enum.IntEnum):
     IN_RUNTIME = enum.auto()
 
 
+class Attention(enum.IntEnum):
+    NONE = 0
+    NOW = enum.auto()
+    ON_RETURN = enum.auto()
+
+
 class Attachment(enum.IntEnum):
     NONE = 0
     COUNTING = enum.auto()
@@ -78,7 +84,6 @@ class Session(Structure):
         ("exec_error", c_int32),
         ("shape_count", c_uint32),
         ("yields_to_cuda", c_uint32),
-        ("unanswered_execs", GapNote),
         ("attached", c_uint64),
         ("gaps", GapNote * len(Gap)),
         ("shapes", Shape * MAX_SHAPES),
@@ -112,6 +117,7 @@ class Image(Structure):
     _fields_ = (
         ("older", c_uint64),
         ("newest_slab", c_uint64),
+        ("pid_namespace", c_uint64),
         ("pid", c_int32),
         ("ended", c_uint32),
         ("name", c_char * NAME_BYTES),

@@ -74,7 +74,9 @@ class Record:
             newest = part.older
 
     def ask_for_attention(self, slab_offset: int) -> None:
-        os.pwrite(self._fd, b"\1", slab_offset + layout.Slab.attention.offset)
+        os.pwrite(
+            self._fd, bytes([layout.Attention.NOW]), slab_offset + layout.Slab.attention.offset
+        )
 
     def discard(self, offset: int, length: int) -> None:
         """Give back the memory of a part that has been read for the last time."""

@@ -43,7 +43,7 @@ static void attach(const struct request_to_attach *given, struct scaffold mapped
     request = *given;
     scaffold = mapped;
     page_bytes = request.page_bytes;
-    if (!record_open_session(request.session))
+    if (!record_open_session(request.session, -1))
         return;
     struct thread *self;
     enum gap gap = LOAD(session->released) ? GAP_RECORD_UNREACHABLE : take_over(&self);
@@ -56,6 +56,8 @@ static void attach(const struct request_to_attach *given, struct scaffold mapped
     sys(munmap, scaffold.file, BOOTSTRAP_CODE_BYTES);
     STORE(session->attached, ATTACHMENT_COUNTING);
     self->registers.context = request.context;
+    if (request.wound_back)
+        context_complete_call(&self->registers.context, -EINTR);
     self->blocked = request.blocked;
     isa_call_on_runtime_stack(self, NULL, start_counted);
 }

@@ -26,6 +26,8 @@ struct request_to_attach {
     char library[SHORT_PATH_BYTES], loader[SHORT_PATH_BYTES], session[SHORT_PATH_BYTES];
     struct blocked_call blocked;
     uint64_t page_bytes;
+    /* The stop ended a call with EINTR. The context repeats it, should the attach be refused. */
+    bool wound_back;
 };
 
 _Static_assert(offsetof(struct request_to_attach, entry) == REQUEST_ENTRY, "entry");

@@ -83,7 +83,7 @@ void cache_destroy(void);
 bool cache_overlaps(uint64_t start, uint64_t end);
 
 /* Where to continue in order to run the program's code at `pc`. That is `pc` itself if the code
- * will fault, and NULL, with *gap set, if it cannot be followed. */
+ * will fault, so it may be NULL. Sets *gap if the code cannot be followed. */
 uint8_t *cache_code_for(uint64_t pc, bool by_lookup, enum gap *gap);
 /* Lets an exit go straight to its target from now on. */
 void cache_link(uint32_t exit);

@@ -9,8 +9,10 @@
 #include "clone.h"
 #include "control.h"
 #include "exec.h"
+#include "interrupted.h"
 #include "isa.h"
 #include "mappings.h"
+#include "overwrites.h"
 #include "runtime.h"
 #include "signals.h"
 #include "totals.h"
@@ -22,25 +24,14 @@
 
 char program_path[PATH_BYTES];
 
-static const uint16_t always_intercepted[] = {SYS_mmap,
-                                              SYS_munmap,
-                                              SYS_mprotect,
-                                              SYS_pkey_mprotect,
-                                              SYS_mremap,
-                                              SYS_shmat,
-                                              SYS_shmdt,
-                                              SYS_rt_sigaction,
-                                              SYS_rt_sigreturn,
-                                              SYS_clone,
-                                              SYS_clone3,
-                                              SYS_execve,
-                                              SYS_execveat,
-                                              SYS_exit,
-                                              SYS_exit_group,
-                                              SYS_prctl,
-                                              SYS_seccomp,
-                                              SYS_ptrace,
-                                              ISA_INTERCEPTED_CALLS};
+static const uint16_t always_intercepted[] = {
+    SYS_mmap,          SYS_munmap,       SYS_mprotect,
+    SYS_pkey_mprotect, SYS_mremap,       SYS_shmat,
+    SYS_shmdt,         SYS_rt_sigaction, SYS_rt_sigreturn,
+    SYS_clone,         SYS_clone3,       SYS_execve,
+    SYS_execveat,      SYS_exit,         SYS_exit_group,
+    SYS_prctl,         SYS_seccomp,      SYS_ptrace,
+    SYS_openat,        SYS_openat2,      ISA_INTERCEPTED_CALLS};
 
 /* Calls that could be asking about /proc/self/exe. */
 static const struct path_call {
@@ -272,11 +263,21 @@ static long dispatch(struct thread *thread, const struct call *call) {
         if (arguments[0] == PTRACE_ATTACH || arguments[0] == PTRACE_SEIZE)
             STORE(session->traced_pid, arguments[1]);
         runtime_give_up(thread, GAP_TRACING);
+#ifdef SYS_open
+    case SYS_open:
+        overwrites_watch_if_opened((const char *)arguments[0]);
+        break;
+#endif
+    case SYS_openat:
+    case SYS_openat2:
+        overwrites_watch_if_opened((const char *)arguments[1]);
     }
     for (size_t index = 0; index < COUNT_OF(path_calls); index++)
         if (path_calls[index].number == call->number)
             return redirect_path(*call, &path_calls[index]);
-    return PASS_CALL;
+    interrupted_watch_wait(thread, call);
+    long result;
+    return overwrites_follow(call, &result) ? result : PASS_CALL;
 }
 
 void calls_intercept(struct thread *thread) {

@@ -3,6 +3,7 @@
 #include <linux/sched.h>
 
 #include "control.h"
+#include "interrupted.h"
 #include "isa.h"
 #include "runtime.h"
 #include "signals.h"
@@ -54,7 +55,9 @@ static long share_memory(struct thread *parent) {
     /* A take-over must not find a new thread before its tid is known. A vfork child needs the lock.
      */
     bool is_thread = child && parent->birth.flags & CLONE_THREAD;
-    if (!is_thread)
+    if (is_thread)
+        interrupted_watch_waits();
+    else
         lock_release(&runtime_lock);
     if (!child)
         runtime_give_up(parent, GAP_NO_MEMORY);

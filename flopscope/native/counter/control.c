@@ -3,6 +3,7 @@
 #include "interrupted.h"
 #include "isa.h"
 #include "mappings.h"
+#include "overwrites.h"
 #include "runtime.h"
 #include "signals.h"
 #include "tasks.h"
@@ -71,10 +72,10 @@ static void release_from_call(struct thread *thread) {
     bool parked_already = thread->parked_return;
     if (!parked_already)
         thread->parked_return = gate_park(&thread->registers);
+    bool in_exec = thread->altered.active && thread->altered.is_exec;
     /* Only one call can be parked, and a handler on top of it may be in another. */
     if (parked_already ? thread->parked_return != thread->registers.call_return
-                       : counting_over && !thread->altered.active &&
-                             interrupted_can_wake(slab_of(thread)->tid))
+                       : counting_over && !in_exec && interrupted_can_wake(slab_of(thread)->tid))
         stop_thread(thread);
 }
 
@@ -112,10 +113,17 @@ static void summon(struct thread *thread) {
         return;
     struct blocked_call *call = &thread->blocked;
     int64_t deadline = now_ns() + OBSTACLE_NS;
-    for (;;) {
+    for (unsigned waited = 0;;) {
         task_read_call(slab->tid, call);
         if (call->known && call->return_pc == (uint64_t)isa_gate_return)
             return;
+        /* A parked thread that is awake is most likely on its way here. If a handler has just ended
+         * its call, the signal could be taken for the cause, and the call be made again. */
+        if (!call->known && state == THREAD_IN_CALL && !waited++) {
+            if (await_departure(thread, THREAD_IN_CALL))
+                return;
+            continue;
+        }
         if (!call->known || !interrupted_would_cut_short(call))
             break;
         if (now_ns() > deadline) {
@@ -201,6 +209,9 @@ enum gap control_take_over(struct thread **caller) {
     thread_set_state(self, THREAD_IN_RUNTIME);
     self->roll_call = ++roll_call;
     threads_unreached = false;
+    /* Nothing saw which files it has opened, nor which threads it has started. */
+    overwrites_watch();
+    interrupted_watch_waits();
 
     /* A thread that has not stopped yet can start another, change a handler or unload code. */
     signals_wrap_control(process_actions);

@@ -11,6 +11,7 @@
 #include "totals.h"
 
 #define LOADER_VARIABLE_BYTES (PATH_BYTES + 256)
+#define DESCRIPTOR_FOLDER "/dev/fd/"
 #define USUAL_LIST_BYTES (16 * KIB)
 
 char loader_path[PATH_BYTES];
@@ -46,6 +47,10 @@ static bool gains_privilege(int fd, const struct stat *status) {
            sys(fgetxattr, fd, "security.capability") > 0;
 }
 
+static bool acts_as_another_user(void) {
+    return sys(getuid, 0) != sys(geteuid, 0) || sys(getgid, 0) != sys(getegid, 0);
+}
+
 static bool is_loadable(int fd) {
     struct executable executable;
     if (!executable_read(fd, &executable))
@@ -68,9 +73,11 @@ enum gap exec_resolve(const char *path, struct exec_target *target) {
     target->word_count = 0;
     for (unsigned depth = 0;; depth++) {
         struct stat status;
-        if (failed(sys(newfstatat, AT_FDCWD, path, &status)) || !S_ISREG(status.st_mode) ||
-            failed(sys(faccessat, AT_FDCWD, path, X_OK)))
+        if (failed(sys(newfstatat, AT_FDCWD, path, &status)) || !S_ISREG(status.st_mode))
             return GAP_NONE;
+        /* This asks for the real user, and exec for the effective one. */
+        if (failed(sys(faccessat, AT_FDCWD, path, X_OK)))
+            return acts_as_another_user() ? GAP_PRIVILEGED_PROGRAM : GAP_NONE;
         long fd = sys(openat, AT_FDCWD, path, O_RDONLY);
         if (failed(fd))
             return GAP_FOREIGN_PROGRAM;
@@ -125,6 +132,7 @@ void exec_loader(struct thread *thread, const struct exec_target *target, const 
     const char **new_argv = mapped ? reserve_memory(bytes) : memset(on_stack, 0, bytes);
     if (!new_argv)
         return;
+    long record = sys(openat, AT_FDCWD, session_path, O_RDWR);
 
     const char **next = new_argv;
     for (unsigned word = target->word_count; word--;)
@@ -137,7 +145,8 @@ void exec_loader(struct thread *thread, const struct exec_target *target, const 
 
     char *end = (char *)(new_argv + pointers);
     new_environment[variables] = end;
-    end = append_field(append_field(text_append(end, LOADER_VARIABLE), target->fd), mask);
+    end = append_field(append_field(text_append(end, LOADER_VARIABLE), target->fd), record);
+    end = append_field(end, mask);
     end = append_field(end, thread && !thread->vfork_child ? image_offset : 0);
     text_append(text_append(append_field(end, text_length(session_path)), session_path), name);
 
@@ -145,9 +154,10 @@ void exec_loader(struct thread *thread, const struct exec_target *target, const 
         thread->exec_memory = new_argv;
         thread->exec_memory_bytes = bytes;
     }
-    record_add_note(&session->unanswered_execs, base_name(name));
-    sys(execve, loader_path, new_argv, new_environment);
-    record_withdraw_note(&session->unanswered_execs);
+    if (!failed(record)) {
+        sys(execve, loader_path, new_argv, new_environment);
+        sys(close, record);
+    }
     if (thread)
         thread->exec_memory = NULL;
     if (mapped)
@@ -164,18 +174,10 @@ static bool name_of_file(const struct call *call, char name[PATH_BYTES]) {
         flags & ~AT_EMPTY_PATH || (!path[0] && !flags))
         return false;
     if (folder != AT_FDCWD && path[0] != '/')
-        name = text_append(text_append_number(text_append(name, "/dev/fd/"), folder),
+        name = text_append(text_append_number(text_append(name, DESCRIPTOR_FOLDER), folder),
                            path[0] ? "/" : "");
     text_append(name, path);
     return true;
-}
-
-static enum gap obstacle(void) {
-    if (session->traced_pid == sys(getpid, 0))
-        return GAP_TRACING;
-    bool reachable = !failed(sys(faccessat, AT_FDCWD, session_path, R_OK | W_OK)) &&
-                     !failed(sys(faccessat, AT_FDCWD, loader_path, X_OK));
-    return reachable ? GAP_NONE : GAP_RECORD_UNREACHABLE;
 }
 
 void exec_follow(struct thread *thread, const struct call *call) {
@@ -191,12 +193,13 @@ void exec_follow(struct thread *thread, const struct call *call) {
         char **const *lists =
             (char **const *)&call->arguments[call->number == SYS_execveat ? 2 : 1];
         uint64_t mask = thread->registers.context.mask;
-        gap = obstacle();
-        if (wanted && gap == GAP_NONE) {
+        gap = session->traced_pid == sys(getpid, 0) ? GAP_TRACING : GAP_RECORD_UNREACHABLE;
+        if (wanted && gap != GAP_TRACING)
             exec_loader(thread, &target, name, lists[0], lists[1], mask);
-            gap = GAP_RECORD_UNREACHABLE;
-        }
         sys(close, target.fd);
+    } else if (gap == GAP_NONE && loader_path[0] && text_after_prefix(name, DESCRIPTOR_FOLDER)) {
+        /* The kernel needs no such folder, so the exec may yet succeed. */
+        gap = GAP_RECORD_UNREACHABLE;
     }
     if (!wanted)
         gap = GAP_NONE;

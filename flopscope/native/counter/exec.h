@@ -2,9 +2,12 @@
  *
  * The loader gets the program's own argv and environment, and one more variable, which it removes:
  *
- *   FLOPSCOPE_COUNTER=descriptor:signal mask:previous image:length:session path + name of the file
+ *   FLOPSCOPE_COUNTER=file:record:signal mask:previous image:length:record's path + name of the
+ * file
  *
- * flopscope itself leaves the first three empty, and the loader then opens the file by name. */
+ * The first two are descriptors, since after the exec the process may no longer be allowed to open
+ * the record, and could not even say so. flopscope itself leaves the first four empty, and the
+ * loader then opens both by name. */
 #ifndef FLOPSCOPE_EXEC_H
 #define FLOPSCOPE_EXEC_H
 

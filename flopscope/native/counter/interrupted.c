@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "control.h"
 #include "isa.h"
 #include "signals.h"
 #include "tasks.h"
@@ -28,6 +29,21 @@ struct rule {
     int timeout_argument;
 };
 
+/* The calls that the kernel does not restart, even where no handler has run. */
+static const uint16_t fragile_waits[] = {
+#ifdef SYS_epoll_wait
+    SYS_epoll_wait,
+#endif
+    SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
+    SYS_semop,       SYS_semtimedop,   SYS_io_getevents};
+
+static bool is_fragile_wait(long number) {
+    for (size_t index = 0; index < COUNT_OF(fragile_waits); index++)
+        if (fragile_waits[index] == number)
+            return true;
+    return false;
+}
+
 static struct rule rule_for(long number, const uint64_t *arguments) {
     switch (number) {
 #ifdef SYS_poll
@@ -43,6 +59,8 @@ static struct rule rule_for(long number, const uint64_t *arguments) {
     case SYS_epoll_wait:
 #endif
     case SYS_epoll_pwait:
+        if (!(int)arguments[3])
+            return (struct rule){NEVER, 0}; /* it does not sleep, so nothing interrupts it */
         return (struct rule){(int)arguments[3] > 0 ? TIMEOUT_MS : REPEAT, 3};
     case SYS_rt_sigtimedwait:
         return (struct rule){arguments[2] ? TIMEOUT_POINTER : REPEAT, 2};
@@ -66,7 +84,8 @@ static struct rule rule_for(long number, const uint64_t *arguments) {
 }
 
 bool interrupted_would_cut_short(const struct blocked_call *call) {
-    return call->number == SYS_writev || call->number == SYS_sendmsg ||
+    return call->number == SYS_execve || call->number == SYS_execveat ||
+           call->number == SYS_writev || call->number == SYS_sendmsg ||
            call->number == SYS_sendmmsg || call->number == SYS_recvmmsg ||
            (call->number == SYS_recvmsg && call->arguments[2] & MSG_WAITALL);
 }
@@ -126,11 +145,13 @@ static void continue_call(struct thread *thread) {
     call->carried += cut_short ? result : 0;
     context->pc -= ISA_CALL_BYTES;
     thread->resumption = ENDED_BY_ANY_HANDLER;
-    if (continuation == REPEAT || continuation == RESTART_BLOCK)
+    if (continuation == REPEAT || continuation == RESTART_BLOCK) {
+        call->active = false;
         context_set_call(context, continuation == REPEAT ? call->number : SYS_restart_syscall,
                          call->arguments);
-    else
+    } else {
         make_altered_call(thread);
+    }
 }
 
 static void describe_call(struct thread *thread, long number, const uint64_t *arguments,
@@ -138,6 +159,19 @@ static void describe_call(struct thread *thread, long number, const uint64_t *ar
     thread->altered =
         (struct altered_call){.number = number, .started_ns = started_ns, .gap = GAP_NONE};
     memcpy(thread->altered.arguments, arguments, sizeof thread->altered.arguments);
+}
+
+/* A handler that is just returning leaves the same registers as a call that the control signal has
+ * ended. A call that exists to wait for handlers is let fail: its caller will look and call again,
+ * whereas one that missed its signal could sleep for ever. */
+static long guess_call(const struct context *context, const uint64_t *arguments) {
+    long number = isa_guess_call(context);
+    const uint64_t *const *select_mask = (const uint64_t *const *)arguments[5];
+    bool awaits_handler =
+        number == SYS_rt_sigsuspend || (number == SYS_ppoll && arguments[3]) ||
+        ((number == SYS_epoll_pwait || number == SYS_epoll_pwait2) && arguments[4]) ||
+        (number == SYS_pselect6 && user_readable(select_mask, sizeof *select_mask) && *select_mask);
+    return awaits_handler ? NO_CALL : number;
 }
 
 void interrupted_continue_native(struct thread *thread) {
@@ -156,21 +190,21 @@ void interrupted_continue_native(struct thread *thread) {
         describe_call(thread, blocked->number, blocked->arguments,
                       interrupted_forgets_timeout(blocked) ? blocked->asleep_since_ns : 0);
     else
-        describe_call(thread, isa_guess_call(context), arguments, now_ns());
+        describe_call(thread, guess_call(context, arguments), arguments, now_ns());
     continue_call(thread);
 }
 
-void interrupted_continue_counted(struct thread *thread, bool at_gate) {
+void interrupted_continue_counted(struct thread *thread, bool ended_call) {
     struct registers *registers = &thread->registers;
-    bool returned = at_gate && registers->context.pc == registers->call_return;
-    if (returned && !thread->altered.active) {
+    if (ended_call && !thread->altered.active) {
         uint64_t arguments[CALL_ARGUMENTS];
         gate_arguments(registers, arguments);
         describe_call(thread, registers->call_number, arguments, now_ns());
     }
-    if (returned)
+    bool yet_to_be_made = registers->context.pc != registers->call_return;
+    if (ended_call)
         continue_call(thread);
-    else if (thread->altered.active && !thread->altered.is_exec)
+    else if (thread->altered.active && !thread->altered.is_exec && yet_to_be_made)
         make_altered_call(thread);
     else
         interrupted_restore_call(thread);
@@ -189,6 +223,33 @@ void interrupted_check_signals(struct thread *thread) {
     interrupted_restore_call(thread);
     if (context->pc == call_pc)
         context_complete_call(context, -EINTR);
+}
+
+void interrupted_watch_waits(void) {
+    for (size_t index = 0; index < COUNT_OF(fragile_waits); index++)
+        intercepted_calls[fragile_waits[index]] = true;
+}
+
+void interrupted_watch_wait(struct thread *thread, const struct call *call) {
+    struct rule rule = rule_for(call->number, call->arguments);
+    uint64_t timeout = call->arguments[rule.timeout_argument];
+    if (!is_fragile_wait(call->number) || rule.continuation == NEVER ||
+        (rule.continuation == TIMEOUT_POINTER &&
+         !user_readable((void *)timeout, sizeof(struct timespec))))
+        return;
+    describe_call(thread, call->number, call->arguments, now_ns());
+    thread->altered.active = true;
+}
+
+void interrupted_call_returned(struct thread *thread) {
+    /* The handlers of a parked thread may have run natively. */
+    bool spurious = thread->altered.active && is_fragile_wait(thread->altered.number) &&
+                    !thread->parked_return && counting;
+    interrupted_leave_gate(thread);
+    if (spurious)
+        continue_call(thread);
+    else
+        interrupted_restore_call(thread);
 }
 
 void interrupted_watch_exec(struct thread *thread, enum gap gap) {

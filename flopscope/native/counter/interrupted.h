@@ -3,9 +3,10 @@
 #ifndef FLOPSCOPE_INTERRUPTED_H
 #define FLOPSCOPE_INTERRUPTED_H
 
-#include "thread.h"
+#include "calls.h"
 
-/* A signal would end the call with part of its work done, and it cannot be continued. */
+/* A signal would end the call with part of its work done, and it cannot be continued; or it is an
+ * exec, after which the signal would be fatal. */
 bool interrupted_would_cut_short(const struct blocked_call *call);
 /* The kernel does not keep what is left of this call's timeout. */
 bool interrupted_forgets_timeout(const struct blocked_call *call);
@@ -15,11 +16,19 @@ bool interrupted_can_wake(int tid);
 
 /* After the control signal: each adjusts the thread's context. */
 void interrupted_continue_native(struct thread *thread);
-void interrupted_continue_counted(struct thread *thread, bool at_gate);
+void interrupted_continue_counted(struct thread *thread, bool ended_call);
 
 /* Just before resuming: ends the call if a signal came while the thread was held. It would
  * otherwise be handled before the call, which would then sleep on. */
 void interrupted_check_signals(struct thread *thread);
+
+/* A signal that the program ignores is queued all the same while the runtime blocks it, and wakes
+ * another thread. A few waits then fail with EINTR. So in a process with threads they are
+ * intercepted, and watched: each goes on if it returns like that with no handler having run. */
+void interrupted_watch_waits(void);
+void interrupted_watch_wait(struct thread *thread, const struct call *call);
+/* Under the lock: a call that was watched or altered has returned at the gate. */
+void interrupted_call_returned(struct thread *thread);
 
 /* Has the call at the pc made at the gate, and withdraws `gap` if it returns. */
 void interrupted_watch_exec(struct thread *thread, enum gap gap);

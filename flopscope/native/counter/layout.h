@@ -85,9 +85,6 @@ struct session {
     uint32_t shape_count;
     /* A process is let go as it loads cuBLAS: a framework takes seconds to translate. */
     uint32_t yields_to_cuda;
-    /* Loaders that were started and have not found the record. One that cannot has no other way
-     * to say that its program runs uncounted. */
-    struct gap_note unanswered_execs;
     /* An enum attachment. */
     uint64_t attached;
     struct gap_note gaps[GAP_KINDS];
@@ -127,6 +124,8 @@ struct ended_total {
 struct image {
     uint64_t older;
     uint64_t newest_slab;
+    /* The inode of the namespace in which `pid` is meant; 0 until the process itself has said. */
+    uint64_t pid_namespace;
     int32_t pid;
     /* Set at exit, or by the image that an exec put in its place. */
     uint32_t ended;

@@ -10,7 +10,7 @@
 EXPORTED int flopscope_prepare(size_t page_size) {
     page_bytes = page_size;
     calls_choose_intercepted();
-    return record_open_session("") && control_prepare() ? GAP_NONE : GAP_NO_MEMORY;
+    return record_open_session("", -1) && control_prepare() ? GAP_NONE : GAP_NO_MEMORY;
 }
 
 EXPORTED const struct flopscope_counter *flopscope_interface(void) {

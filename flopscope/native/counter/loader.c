@@ -26,7 +26,7 @@ struct startup {
 /* What the loader's variable said. */
 struct order {
     bool from_flopscope;
-    int fd;
+    int fd, record_fd;
     uint64_t mask, previous_image;
     char session_path[SESSION_PATH_BYTES];
 };
@@ -79,6 +79,7 @@ static struct startup take_order(uint64_t *stack, struct order *order) {
     const char *text = text_after_prefix(*variable, LOADER_VARIABLE);
     order->from_flopscope = *text == ':';
     order->fd = text_take_number(&text, 10);
+    order->record_fd = text_take_number(&text, 10);
     order->mask = text_take_number(&text, 10);
     order->previous_image = text_take_number(&text, 10);
     size_t length = text_take_number(&text, 10);
@@ -187,11 +188,10 @@ _Noreturn void loader_main(uint64_t *stack) {
     text_append(loader_path, (const char *)*auxiliary_value(&startup, AT_EXECFN));
     sys(prctl, PR_SET_NAME, base_name(program_name));
 
-    bool recording = record_open_session(order.session_path);
+    bool recording =
+        record_open_session(order.session_path, order.from_flopscope ? -1 : order.record_fd);
     if (!recording && order.from_flopscope)
         exec_uncounted(&startup, program_name, mask);
-    if (recording && !order.from_flopscope)
-        record_withdraw_note(&session->unanswered_execs);
     record_end_image_at(order.previous_image);
     int fd = order.from_flopscope ? open_command(&startup, mask) : order.fd;
     uint64_t entry =

@@ -1,6 +1,7 @@
 #include "record.h"
 
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #define SESSION_BYTES ROUND_UP(sizeof(struct session), LARGEST_PAGE)
 #define PRIVATE_SITE_CAPACITY (256 * KIB)
@@ -30,14 +31,18 @@ static uint64_t scramble(uint64_t value) {
     return value * GOLDEN_RATIO >> 32;
 }
 
-static long map_by_path(void *at, size_t bytes, uint64_t offset) {
-    long fd = sys(openat, AT_FDCWD, session_path, O_RDWR | O_CLOEXEC);
+static long map_and_close(long fd, void *at, size_t bytes, uint64_t offset) {
     if (failed(fd))
         return fd;
     long address =
         sys(mmap, at, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (at ? MAP_FIXED : 0), fd, offset);
     sys(close, fd);
     return address;
+}
+
+static long map_by_path(void *at, size_t bytes, uint64_t offset) {
+    return map_and_close(sys(openat, AT_FDCWD, session_path, O_RDWR | O_CLOEXEC), at, bytes,
+                         offset);
 }
 
 /* Replaces the memory at `at` by part of the record. Duplicating the session's mapping needs no
@@ -57,12 +62,13 @@ static bool claim_and_map(void *at, size_t bytes, uint64_t *offset) {
     return *offset + bytes <= session->size && map_record(at, bytes, *offset);
 }
 
-bool record_open_session(const char *path) {
+bool record_open_session(const char *path, long fd) {
     if (text_length(path) >= sizeof session_path)
         return false;
     text_append(session_path, path);
     if (path[0]) {
-        long address = map_by_path(NULL, SESSION_BYTES, 0);
+        long address = fd < 0 ? map_by_path(NULL, SESSION_BYTES, 0)
+                              : map_and_close(fd, NULL, SESSION_BYTES, 0);
         session = failed(address) ? NULL : (struct session *)address;
     } else if ((session = reserve_memory(SESSION_BYTES))) {
         session->magic = RECORD_MAGIC;
@@ -88,10 +94,18 @@ static struct image *add_image(const struct image *header, uint64_t *offset) {
     return added;
 }
 
+static uint64_t own_pid_namespace(void) {
+    struct stat status;
+    return failed(sys(newfstatat, AT_FDCWD, "/proc/self/ns/pid", &status)) ? 0 : status.st_ino;
+}
+
 bool record_begin_image(void) {
     uint64_t affordable = MAX(address_space_limit() / ADDRESS_SPACE_PER_SITE, MIN_SITE_CAPACITY);
     uint32_t capacity = MIN(MIN(session->site_capacity, affordable), NO_SITE);
-    struct image header = {.pid = sys(getpid, 0), .site_capacity = capacity, .path_bytes = 1};
+    struct image header = {.pid = sys(getpid, 0),
+                           .pid_namespace = own_pid_namespace(),
+                           .site_capacity = capacity,
+                           .path_bytes = 1};
     sys(prctl, PR_GET_NAME, header.name);
     header.paths_at = sizeof header;
     header.sites_at = ROUND_UP(header.paths_at + capacity * PATH_BYTES_PER_SITE, SMALLEST_PAGE);
@@ -118,7 +132,8 @@ bool record_before_fork(void) {
     if (!session_path[0])
         return true;
     struct image header = *image;
-    header.newest_slab = header.pid = header.log_bytes = header.site_count = 0;
+    header.newest_slab = header.pid_namespace = header.pid = header.log_bytes = header.site_count =
+        0;
     child_image = add_image(&header, &child_image_offset);
     if (!child_image)
         return false;
@@ -142,8 +157,10 @@ void record_after_fork(long pid) {
         sys(munmap, child_image, image->size);
     }
     child_image = NULL;
-    if (pid == 0)
+    if (pid == 0) {
         image->pid = sys(getpid, 0);
+        PUBLISH(image->pid_namespace, own_pid_namespace());
+    }
 }
 
 size_t record_slab_bytes(void) {
@@ -158,22 +175,15 @@ bool record_map_slab(struct slab *slab, uint64_t *offset) {
     return true;
 }
 
-void record_add_note(struct gap_note *note, const char *name) {
+void record_gap(enum gap gap, const char *name) {
+    struct gap_note *note = &session->gaps[gap];
     note->pid = sys(getpid, 0);
     memcpy(note->name, name, MIN(text_length(name) + 1, sizeof note->name));
     __atomic_fetch_add(&note->count, 1, __ATOMIC_SEQ_CST);
 }
 
-void record_withdraw_note(struct gap_note *note) {
-    __atomic_fetch_sub(&note->count, 1, __ATOMIC_SEQ_CST);
-}
-
-void record_gap(enum gap gap, const char *name) {
-    record_add_note(&session->gaps[gap], name);
-}
-
 void record_withdraw_gap(enum gap gap) {
-    record_withdraw_note(&session->gaps[gap]);
+    __atomic_fetch_sub(&session->gaps[gap].count, 1, __ATOMIC_SEQ_CST);
 }
 
 uint32_t record_path(const char *path) {

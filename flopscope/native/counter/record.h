@@ -15,8 +15,9 @@ extern char session_path[SESSION_PATH_BYTES];
 extern struct image *image;
 extern uint64_t image_offset;
 
-/* An empty path makes a private session, for a process that counts itself. */
-bool record_open_session(const char *path);
+/* Uses and closes `fd`, if it is not -1. An empty path makes a private session, for a process that
+ * counts itself. */
+bool record_open_session(const char *path, long fd);
 bool record_begin_image(void);
 void record_end_image_at(uint64_t offset);
 
@@ -29,11 +30,9 @@ size_t record_slab_bytes(void);
 /* Maps a new slab over `slab`, and gives its offset. */
 bool record_map_slab(struct slab *slab, uint64_t *offset);
 
-/* None of these needs the lock. */
+/* Neither of these needs the lock. */
 void record_gap(enum gap gap, const char *name);
 void record_withdraw_gap(enum gap gap);
-void record_add_note(struct gap_note *note, const char *name);
-void record_withdraw_note(struct gap_note *note);
 
 uint32_t record_path(const char *path);
 uint16_t record_shape(uint64_t key, enum tally tally, const uint8_t *code, size_t length);

@@ -83,9 +83,9 @@ static const uint8_t *code_for(struct thread *thread, struct arrival arrival) {
         return enter_gate(thread);
     if (arrival.code_changed)
         cache_invalidate(pc, pc + 1);
-    enum gap gap;
+    enum gap gap = GAP_NONE;
     const uint8_t *code = cache_code_for(pc, arrival.reason >= REASON_FIRST, &gap);
-    if (!code)
+    if (gap != GAP_NONE)
         give_up(thread, gap);
     if (arrival.reason < REASON_FIRST && arrival.generation == cache_generation)
         cache_link(arrival.reason);
@@ -124,12 +124,11 @@ void runtime_enter(struct thread *thread) {
     if (arrival.reason == REASON_CALL)
         calls_intercept(thread);
     lock_acquire(&runtime_lock);
-    if (arrival.reason == REASON_CALL_RETURNED || arrival.reason == REASON_CALL_HELD) {
+    if (arrival.reason == REASON_CALL_RETURNED) {
+        interrupted_call_returned(thread);
+    } else if (arrival.reason == REASON_CALL_HELD) {
         interrupted_leave_gate(thread);
-        if (arrival.reason == REASON_CALL_HELD)
-            interrupted_continue_counted(thread, false);
-        else
-            interrupted_restore_call(thread);
+        interrupted_continue_counted(thread, false);
     }
     resume(thread, arrival);
 }

@@ -145,7 +145,7 @@ static uint64_t *frame_mask(ucontext_t *frame) {
 /* Under the alignment-check flag, generated code can fault too. The fault comes again, natively,
  * if it was the program's. */
 static bool is_misalignment(const siginfo_t *info) {
-    return info->si_signo == SIGBUS && info->si_code == BUS_ADRALN;
+    return ISA_HAS_ALIGNMENT_FLAG && info->si_signo == SIGBUS && info->si_code == BUS_ADRALN;
 }
 
 static bool is_control(const siginfo_t *info) {
@@ -189,9 +189,8 @@ static enum gap settle_counts(struct thread *thread, const struct progress *prog
 
 static void start_handler(struct thread *thread, ucontext_t *frame);
 
-/* Makes the frame, and the thread's context, hold the program's state. Returns holding the lock,
- * and says whether the signal came at the gate. */
-static bool recover(struct thread *thread, ucontext_t *frame) {
+/* Makes the frame, and the thread's context, hold the program's state. Returns holding the lock. */
+static void recover(struct thread *thread, ucontext_t *frame) {
     struct context *context = &thread->registers.context;
     ucontext_t *outer = isa_unhandled_frame(frame);
     if (outer) {
@@ -199,8 +198,9 @@ static bool recover(struct thread *thread, ucontext_t *frame) {
         recover(thread, outer);
         start_handler(thread, outer);
         isa_write_frame(frame, context);
-        context->mask = *frame_mask(frame);
-        return false;
+        context->mask = *frame_mask(frame) =
+            mask_for_handler((struct delivery){outer, *frame_mask(frame)}, thread->actions);
+        return;
     }
 
     struct progress progress = {.mark.site = NO_SITE};
@@ -228,7 +228,6 @@ static bool recover(struct thread *thread, ucontext_t *frame) {
         info->si_addr = (void *)context->pc;
     if (progress.at_gate)
         interrupted_leave_gate(thread);
-    return progress.at_gate;
 }
 
 /* Sets the thread's context to the start of the program's handler. Under the lock. */
@@ -266,10 +265,12 @@ static void abandon_frame(ucontext_t *frame) {
 
 static void deliver_to_counted(struct thread *thread, void *argument) {
     struct delivery delivery = *(struct delivery *)argument;
-    bool at_gate = recover(thread, delivery.frame);
+    /* A signal that ends a call comes at this very instruction. Any later, it ended by itself. */
+    bool ended_call = *frame_pc(delivery.frame) == (uint64_t)isa_gate_return;
+    recover(thread, delivery.frame);
     const siginfo_t *info = isa_frame_info(delivery.frame);
     if (is_control(info) || (is_misalignment(info) && !counting)) {
-        interrupted_continue_counted(thread, at_gate);
+        interrupted_continue_counted(thread, ended_call);
         abandon_frame(delivery.frame);
     } else {
         start_handler(thread, delivery.frame);

@@ -55,6 +55,7 @@
 
 #define ISA_ELF_MACHINE EM_AARCH64
 #define ISA_CALL_BYTES 4
+#define ISA_HAS_ALIGNMENT_FLAG false
 #define ISA_EXIT_STUB_BYTES 20
 /* How far a direct branch reaches. */
 #define ISA_MAX_CACHE_BYTES (128 * MIB)

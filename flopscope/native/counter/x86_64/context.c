@@ -70,7 +70,7 @@ static void recover_switching(const struct thread *thread, struct context *conte
         if (pc >= (uint64_t)isa_gate_filter)
             context->general[RCX] = registers->call_return;
         context->pc = context->general[RCX] - (pc < (uint64_t)isa_gate_return ? ISA_CALL_BYTES : 0);
-        if (within(pc, isa_gate_borrowed, isa_gate_return + 1))
+        if (pc >= (uint64_t)isa_gate_borrowed || within(pc, isa_gate_held, isa_gate_call))
             context->general[RBX] = registers->gate_rbx;
         progress->at_gate = pc >= (uint64_t)isa_gate_held;
     }

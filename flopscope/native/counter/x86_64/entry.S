@@ -57,6 +57,22 @@
     .cfi_escape CFA_EXPRESSION, \register, 3, OP_BASE_REGISTER + DWARF_RBX, \offset & 0x7f | 0x80, \offset >> 7
 .endm
 
+.macro parked_frame
+    saved_in_thread DWARF_PC, GS_PARKED_PC
+    saved_in_thread DWARF_RBX, GS_PARKED_RBX
+.endm
+
+.macro leave_gate reason
+    set_state STATE_IN_CACHE
+    movl $\reason, %gs:GS_REASON
+    mov %gs:GS_CALL_RETURN, %rcx
+    mov %gs:GS_GATE_RBX, %rbx
+    .cfi_register %rip, %rcx
+    .cfi_same_value %rbx
+    jmp isa_enter_runtime
+    parked_frame
+.endm
+
     .section .rodata
     .balign 8
 all_signals:
@@ -79,38 +95,36 @@ label isa_gate_filter
     jrcxz isa_gate_call
     movl $REASON_CALL, %gs:GS_REASON
     jmp isa_enter_runtime
+
+    /* A parked thread runs its handlers natively, and can be cancelled by one. So from here until
+     * signals are blocked, an unwinder must find the way on: by %rbx, and then in %rcx. */
+    .cfi_startproc simple
+    .cfi_def_cfa %rsp, 0
+    parked_frame
 label isa_gate_held
-    set_state STATE_IN_CACHE
-    movl $REASON_CALL_HELD, %gs:GS_REASON
-    jmp isa_enter_runtime
+    leave_gate REASON_CALL_HELD
     /* Whoever asks for attention sets it and then reads the state; here the order is reversed. */
 label isa_gate_call
     mov %rax, %gs:GS_CALL_NUMBER
     mov %rbx, %gs:GS_GATE_RBX
+    mov %gs:GS_SELF, %rbx
+label isa_gate_borrowed
     set_state STATE_IN_CALL
     mov %gs:GS_ATTENTION, %ecx
     lea -WANTED_NOW(%rcx), %ecx
     jrcxz isa_gate_held
-    mov %gs:GS_SELF, %rbx
-label isa_gate_borrowed
-    /* A parked thread can be cancelled natively, so the unwinder has to get past here. */
-    .cfi_startproc simple
-    .cfi_def_cfa %rsp, 0
-    saved_in_thread DWARF_PC, GS_CALL_RETURN
-    saved_in_thread DWARF_RBX, GS_GATE_RBX
     syscall
 label isa_gate_return
-    mov %gs:GS_GATE_RBX, %rbx
-    .cfi_endproc
     set_state STATE_IN_CACHE
     mov %gs:GS_ATTENTION, %ecx
     jrcxz 1f
-    mov %gs:GS_CALL_RETURN, %rcx
-    movl $REASON_CALL_RETURNED, %gs:GS_REASON
-    jmp isa_enter_runtime
+    leave_gate REASON_CALL_RETURNED
 1:  mov %gs:GS_CALL_RETURN, %rcx
+    mov %gs:GS_GATE_RBX, %rbx
     mov %rcx, %gs:GS_TARGET
     jmp *%gs:GS_LOOKUP
+    .cfi_register %rip, %rcx
+    .cfi_same_value %rbx
 
 /* The program's registers are live, and `reason` says where it is. */
 label isa_enter_runtime
@@ -120,6 +134,7 @@ label isa_enter_saved
     mov %gs:GS_SELF, %rdx
     lea GS_MASK(%rdx), %rdx
     set_signal_mask
+    .cfi_endproc
     mov %r11, %gs:GS_FLAGS
     mov %gs:GS_SELF, %rsp
     mov %rsp, %rdi
@@ -159,11 +174,23 @@ label isa_go_native
     xor %edx, %edx
     push GS_FLAGS(%rax)
     popf
+    /* A cancellation that came while the thread was held is handled here. */
+    .cfi_startproc simple
+    .cfi_signal_frame
+    .set depth, RED_ZONE_BYTES
+    .irp register, rip, rax, rcx, rdx, rsi, rdi, r10, r11
+    .set depth, depth + 8
+    .cfi_offset %\register, -depth
+    .endr
+    .cfi_def_cfa %rsp, depth
     set_signal_mask
     .irp register, r11, r10, rdi, rsi, rdx, rcx, rax
     pop %\register
+    .cfi_adjust_cfa_offset -8
+    .cfi_same_value %\register
     .endr
     ret $RED_ZONE_BYTES
+    .cfi_endproc
 
 /* The stack pointer is at the frame until signals are blocked, so that a nested one can find it. */
 label isa_signal_entry

@@ -30,6 +30,11 @@ uint64_t isa_plan_injection(struct request_to_attach *request, int tid, struct u
         request->blocked.number = number;
         request->blocked.return_pc = context->pc;
         context_arguments(context, request->blocked.arguments);
+        request->wound_back = result == -EINTR && number != SYS_close;
+    }
+    if (request->wound_back) {
+        context->pc -= ISA_CALL_BYTES;
+        context->general[RAX] = number;
     }
 
     /* One word above the request is for the bootstrap's way back. */

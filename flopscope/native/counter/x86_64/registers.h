@@ -16,6 +16,8 @@
 #define GS_SAVED_RCX 200
 #define GS_REASON 208
 #define GS_GATE_RBX 216
+#define GS_PARKED_RBX 224
+#define GS_PARKED_PC 232
 #define THREAD_SLAB 0x20000
 #define GS_STATE THREAD_SLAB
 #define GS_ATTENTION (THREAD_SLAB + 4)
@@ -44,10 +46,11 @@
 
 #define ISA_ELF_MACHINE EM_X86_64
 #define ISA_CALL_BYTES 2
+#define ISA_HAS_ALIGNMENT_FLAG true
 #define ISA_EXIT_STUB_BYTES 20
 /* How far a direct branch reaches. */
 #define ISA_MAX_CACHE_BYTES (2048 * MIB)
-#define ISA_INTERCEPTED_CALLS SYS_fork, SYS_vfork, SYS_arch_prctl
+#define ISA_INTERCEPTED_CALLS SYS_fork, SYS_vfork, SYS_open, SYS_arch_prctl
 
 /* In the order of their encodings. */
 enum general { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, GENERAL_COUNT = 16 };
@@ -76,7 +79,7 @@ struct registers {
     uint32_t reason;
     /* The site that `amounts` were last added to. */
     uint32_t amount_site;
-    uint64_t gate_rbx, parked_rbx;
+    uint64_t gate_rbx, parked_rbx, parked_pc;
     int64_t amounts[2];
     uint64_t saved_rax, saved_scratch;
     const void *enter_runtime, *gate;
@@ -98,6 +101,8 @@ CHECK_OFFSET(target, GS_TARGET);
 CHECK_OFFSET(saved_rcx, GS_SAVED_RCX);
 CHECK_OFFSET(reason, GS_REASON);
 CHECK_OFFSET(gate_rbx, GS_GATE_RBX);
+CHECK_OFFSET(parked_rbx, GS_PARKED_RBX);
+CHECK_OFFSET(parked_pc, GS_PARKED_PC);
 _Static_assert(WANTED_NOW == ATTENTION_NOW, "attention");
 _Static_assert(GS_STATE == THREAD_SLAB + offsetof(struct slab, state), "state");
 _Static_assert(GS_ATTENTION == THREAD_SLAB + offsetof(struct slab, attention), "attention");
@@ -129,7 +134,7 @@ static inline void gate_arguments(const struct registers *registers, uint64_t *a
  * what that return needs, and put it back. */
 static inline uint64_t gate_park(struct registers *registers) {
     registers->parked_rbx = registers->gate_rbx;
-    return registers->call_return;
+    return registers->parked_pc = registers->call_return;
 }
 
 static inline void gate_unpark(struct registers *registers, uint64_t parked_return) {

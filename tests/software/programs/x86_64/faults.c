@@ -5,7 +5,7 @@
 #include <ucontext.h>
 
 extern char bad_load[], after_load[], illegal[], after_trap[], bad_divide[], bad_call[], landing[],
-    walk[], walked[];
+    after_null[], walk[], walked[];
 static double *page;
 static char *expected_pc, *resume_pc;
 static void *expected_address;
@@ -65,6 +65,10 @@ int main(void) {
     __asm__ volatile(SET_STATE ADD "bad_call: call *(%0)\n" ::"S"(guard) : CLOBBERS);
     plan((char *)page, page, landing);
     __asm__ volatile(SET_STATE ADD "jmp *%0\n" ADD "landing:\n" ::"S"(page) : CLOBBERS);
+    did(2);
+
+    plan(NULL, NULL, after_null);
+    __asm__ volatile(SET_STATE ADD "jmp *%0\n" ADD "after_null:" ADD ::"S"(0L) : CLOBBERS);
     did(2);
 
     /* A tight loop runs off the end of the page, at each place in its unrolled copies. */

@@ -1,6 +1,8 @@
 /* JIT code is rewritten in every way that a JIT has. A stale translation gives a wrong number. */
 #include "../known.h"
 
+#include <sys/uio.h>
+
 typedef int (*function)(void);
 enum {
     PAGE = 4096,
@@ -66,6 +68,20 @@ int main(void) {
         if (moved)
             CHECK(mremap(fresh, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, code) == code);
         call(code, version, version);
+    }
+
+    /* Never writable, and written through the kernel, as Julia does it. */
+    int memory = open("/proc/self/mem", O_RDWR), twin = dup(memory);
+    for (int version = 0; version < 6; version++) {
+        generate(text, version, 100 + version);
+        CHECK(lseek(twin, (off_t)code, SEEK_SET) == (off_t)code);
+        long written = version % 3 == 0   ? pwrite(memory, text, sizeof text, (off_t)code)
+                       : version % 3 == 1 ? write(twin, text, sizeof text)
+                                          : writev(twin, &(struct iovec){text, sizeof text}, 1);
+        /* Some kernels are built to refuse it. */
+        CHECK(written == sizeof text || errno == EIO);
+        if (written > 0)
+            call(code, version, 100 + version);
     }
 
     /* Written through a second view. */
