@@ -10,6 +10,7 @@ import resource
 from collections.abc import Iterator
 from typing import TypeVar
 
+from flopscope import memfd
 from flopscope.backends.software import layout
 from flopscope.errors import BackendUnavailable
 
@@ -38,7 +39,7 @@ class DamagedRecord(Exception):
 class Record:
     def __init__(self, *, count_bytes: bool) -> None:
         cache_bytes = _cache_mib() * MIB
-        self._fd = os.memfd_create("flopscope-counts")
+        self._fd = memfd.create("flopscope-counts")
         self.size = _reserve(self._fd)
         self.path = f"/proc/{os.getpid()}/fd/{self._fd}"
         self.inode = os.fstat(self._fd).st_ino

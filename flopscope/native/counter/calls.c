@@ -11,6 +11,7 @@
 #include "exec.h"
 #include "interrupted.h"
 #include "isa.h"
+#include "later_linux.h"
 #include "mappings.h"
 #include "overwrites.h"
 #include "runtime.h"
@@ -19,8 +20,6 @@
 
 /* Not a result that any call has. */
 #define PASS_CALL (-4095L)
-/* PR_SET_MDWE, which older headers lack. */
-#define PRCTL_DENY_WRITE_EXECUTE 65
 
 char program_path[PATH_BYTES];
 
@@ -205,7 +204,7 @@ static long control_process(struct thread *thread, const struct call *call) {
     /* A filter could forbid the counter's own calls. One given no program is only a probe. */
     if ((option == PR_SET_SECCOMP &&
          (call->arguments[1] == SECCOMP_MODE_STRICT || call->arguments[2])) ||
-        option == PR_SET_SYSCALL_USER_DISPATCH || option == PRCTL_DENY_WRITE_EXECUTE)
+        option == PR_SET_SYSCALL_USER_DISPATCH || option == PR_SET_MDWE)
         runtime_give_up(thread, GAP_SANDBOX);
     return PASS_CALL;
 }

@@ -5,6 +5,7 @@
 #include "control.h"
 #include "interrupted.h"
 #include "isa.h"
+#include "later_linux.h"
 #include "runtime.h"
 #include "signals.h"
 #include "totals.h"
@@ -14,9 +15,9 @@ static struct clone_request read_request(const struct call *call) {
     case SYS_clone:
         return (struct clone_request){(uint32_t)call->arguments[0], call->arguments[1]};
     case SYS_clone3: {
-        const struct clone_args *arguments = (struct clone_args *)call->arguments[0];
+        const struct clone3_arguments *arguments = (void *)call->arguments[0];
         /* The kernel will refuse the call. */
-        if (!user_readable(arguments, CLONE_ARGS_SIZE_VER0))
+        if (!user_readable(arguments, sizeof *arguments))
             return (struct clone_request){0};
         return (struct clone_request){arguments->flags, arguments->stack};
     }

@@ -4,6 +4,7 @@
 
 #include "control.h"
 #include "isa.h"
+#include "later_linux.h"
 #include "signals.h"
 #include "tasks.h"
 

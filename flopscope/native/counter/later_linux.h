@@ -1,0 +1,35 @@
+/* What Linux has gained since 4.18, whose headers RHEL 8 and manylinux have. A counter built there
+ * must still know these when it runs on a later kernel. The numbers are the same on every ISA. */
+#ifndef FLOPSCOPE_LATER_LINUX_H
+#define FLOPSCOPE_LATER_LINUX_H
+
+#include <linux/sched.h>
+#include <stdint.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#ifndef SYS_clone3
+#define SYS_clone3 435
+#endif
+#ifndef SYS_openat2
+#define SYS_openat2 437
+#endif
+#ifndef SYS_epoll_pwait2
+#define SYS_epoll_pwait2 441
+#endif
+#ifndef CLONE_CLEAR_SIGHAND
+#define CLONE_CLEAR_SIGHAND (1ULL << 32)
+#endif
+#ifndef PR_SET_SYSCALL_USER_DISPATCH
+#define PR_SET_SYSCALL_USER_DISPATCH 59
+#endif
+#ifndef PR_SET_MDWE
+#define PR_SET_MDWE 65
+#endif
+
+/* The first version of the kernel's struct clone_args, with which every later one begins. */
+struct clone3_arguments {
+    uint64_t flags, pidfd, child_tid, parent_tid, exit_signal, stack, stack_size, tls;
+};
+
+#endif
