@@ -5,13 +5,13 @@ So the program holds no descriptor, a crash loses nothing, and nothing is left t
 """
 
 import errno
-import fcntl
 import os
 import resource
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from flopscope import memfd
 from flopscope.measure.regions.records import Tree
 
 VARIABLE = "FLOPSCOPE_REGIONS"
@@ -66,9 +66,9 @@ class Store:
             raise OSError(errno.EFBIG, "`ulimit -f` leaves no room for them")
 
         name = f"flopscope-regions-{os.urandom(8).hex()}"
-        self._file = os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        self._file = memfd.create(name)
         os.ftruncate(self._file, size)
-        fcntl.fcntl(self._file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+        memfd.fix_size(self._file)
         header = _Header(_MAGIC, size, self._first_chunk, 0, source, event_count, len(description))
         os.pwrite(self._file, _HEADER.pack(*header) + events + description, 0)
         self.location = f"/proc/{os.getpid()}/fd/{self._file}:{name}"
