@@ -60,6 +60,7 @@ class Machine:
     cpu: str | None = None
     # Otherwise the emulator delivers signals only at branches.
     stepping: bool = False
+    emulator_options: tuple[str, ...] = ()
 
     @property
     def library(self):
@@ -70,7 +71,8 @@ class Machine:
             return executable, [name]
         emulator = need_program("qemu-aarch64")
         libraries = [] if ON_ARM else ["-L", CROSS_LIBRARIES]
-        return emulator, [emulator, *libraries, "-cpu", self.cpu, "-0", name, executable]
+        options = [*libraries, *self.emulator_options, "-cpu", self.cpu]
+        return emulator, [emulator, *options, "-0", name, executable]
 
     def run(self, executable, name, arguments, environment):
         executable, start = self.command(executable, name)
@@ -112,7 +114,7 @@ class Machine:
         return run
 
 
-def emulated(lib, vector_bits=512, *, stepping=False):
+def emulated(lib, vector_bits=512, *options, stepping=False):
     # The emulator's own signing algorithm is much faster than the architecture's.
     cpu = f"max,pauth-impdef=on,sve-default-vector-length={vector_bits // 8}"
-    return Machine(lib, cpu, stepping)
+    return Machine(lib, cpu, stepping, options)

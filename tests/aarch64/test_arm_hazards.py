@@ -1,5 +1,6 @@
 """The portable hazards, and AArch64's own: the same output as uncounted, and an exact count."""
 
+import re
 import subprocess
 import time
 from contextlib import closing
@@ -63,6 +64,28 @@ def test_hazard_while_counting_bytes(name, machine, tmp_path):
 def test_no_memory_is_touched_inside_an_exclusive_pair(count_bytes, machine, tmp_path):
     run = machine.counted(arm_program("exclusive.c", tmp_path), "inspect", count_bytes=count_bytes)
     assert (run.done.returncode, run.total.flops) == (0, run.declared), run.done.stderr
+
+
+def test_other_cores_are_synchronised_after_each_new_block(lib, tmp_path):
+    """An emulator fetches no stale instruction, so this looks for the system call that drops them."""
+    log = tmp_path / "calls.log"
+    machine = emulated(lib, 128, "-strace", "-D", log)
+    machine.assert_unchanged_and_exact(arm_program("relative.c", tmp_path))
+    # The dynamic linker alone has more blocks than this.
+    assert len(re.findall(r"membarrier\(32,.* = 0$", log.read_text(), re.M)) > 500
+
+
+@pytest.mark.parametrize("page_bytes", [16384, 65536])
+def test_large_pages(page_bytes, lib, tmp_path):
+    machine = emulated(lib, 128, "-p", str(page_bytes))
+    totals = arm_program("totals.c", tmp_path)
+    shown = machine.run(totals, totals, [machine.library], {"LD_SHOW_AUXV": "1"})
+    if not re.search(rf"AT_PAGESZ: +{page_bytes}\b", shown.stdout):
+        pytest.skip("this qemu-user cannot set the page size")
+    assert shown.returncode == 0, shown.stderr
+    machine.assert_unchanged_and_exact(arm_program("generated_code.c", tmp_path))
+    for name in ("fork.c", "threads.c", "dlclose.c"):
+        machine.assert_unchanged_and_exact(portable_program(name, tmp_path))
 
 
 def test_a_signal_at_any_instruction_finds_the_programs_registers(lib, tmp_path):

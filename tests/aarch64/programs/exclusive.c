@@ -8,6 +8,7 @@ enum { THREADS = 3, ADDITIONS = 20000 };
 
 /* Each returns how many additions it tried. */
 long add_double(double *), add_by_x28(uint64_t *), add_pair(uint64_t *), add_if_even(double *);
+long add_elsewhere(double *);
 
 FUNCTION(add_double, "mov x3, #0; fmov d1, #1.0; 1: add x3, x3, #1; ldaxr x1, [x0]; fmov d0, x1;"
                      "fadd d0, d0, d1; fmov x1, d0; stlxr w2, x1, [x0]; cbnz w2, 1b;"
@@ -25,12 +26,17 @@ FUNCTION(add_if_even, "mov x3, #0; fmov d1, #2.0; 1: ldaxr x1, [x0]; tbnz x1, #0
                       "fadd d0, d0, d1; add x3, x3, #1; fmov x1, d0; stlxr w2, x1, [x0];"
                       "cbnz w2, 1b; 2: mov x0, x3; ret");
 
+/* As LLVM lays out a compare and swap: the store is in another block. */
+FUNCTION(add_elsewhere, "mov x3, #0; fmov d1, #1.0; 1: ldaxr x1, [x0]; cbnz x0, 2f; clrex; ret;"
+                        "2: fmov d0, x1; fadd d0, d0, d1; add x3, x3, #1; fmov x1, d0;"
+                        "stlxr w2, x1, [x0]; cbnz w2, 1b; mov x0, x3; ret");
+
 static double ones, twos;
 static uint64_t whole, pair[2] __attribute__((aligned(16)));
 
 static void *add_all(void *unused) {
     for (int pass = 0; pass < ADDITIONS; pass++) {
-        did(add_double(&ones) + add_if_even(&twos));
+        did(add_double(&ones) + add_if_even(&twos) + add_elsewhere(&ones));
         add_by_x28(&whole);
         add_pair(pair);
     }
@@ -50,8 +56,11 @@ static int inspect(const uint32_t *code, const uint32_t *end) {
             }
             bool loads_or_stores = (*at & 0x0a000000) == 0x08000000;
             bool steps_over_an_exit = (*at & 0x7e000000) == 0x36000000;
+            bool jumps = (*at & 0xfc000000) == 0x14000000;
             CHECK(!loads_or_stores);
-            at += steps_over_an_exit ? *at >> 5 & 0x3fff : 1;
+            at += jumps                ? (int32_t)(*at << 6) >> 6
+                  : steps_over_an_exit ? (int)*at >> 5 & 0x3fff
+                                       : 1;
         }
     }
     return found;
@@ -77,6 +86,6 @@ int main(int argc, char **argv) {
     for (int index = 0; index < THREADS; index++)
         CHECK(!pthread_join(threads[index], NULL));
     printf("%ld %ld %lu %lu %lu\n", (long)ones, (long)twos, whole, pair[0], pair[1]);
-    CHECK(argc == 1 || inspect_the_cache() >= 4);
+    CHECK(argc == 1 || inspect_the_cache() >= 5);
     expect();
 }

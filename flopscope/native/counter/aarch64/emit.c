@@ -10,6 +10,9 @@
 #define LINE_SIZE_BITS 4
 #define NO_CLEANING_NEEDED (1UL << 28)
 #define NO_INVALIDATING_NEEDED (1UL << 29)
+/* The commands of membarrier that end in SYNC_CORE, which some systems' headers lack. */
+#define SYNCHRONISE_CORES (1 << 5)
+#define REGISTER_TO_SYNCHRONISE_CORES (1 << 6)
 
 void mark_here(struct emitter *emitter) {
     cache_add_mark(emitter->out, emitter->state);
@@ -121,6 +124,12 @@ void publish_code(const uint8_t *start, const uint8_t *end) {
         for (uint64_t at = (uint64_t)start & -code_line; at < (uint64_t)end; at += code_line)
             __asm__ volatile("ic ivau, %0" ::"r"(at) : "memory");
     __asm__ volatile("dsb ish\n isb" ::: "memory");
+}
+
+void synchronise_cores(void) {
+    if (sys(membarrier, SYNCHRONISE_CORES) == -EPERM &&
+        !failed(sys(membarrier, REGISTER_TO_SYNCHRONISE_CORES)))
+        sys(membarrier, SYNCHRONISE_CORES);
 }
 
 /* `b` is one of the few instructions that may be replaced while another core runs it. */

@@ -90,5 +90,8 @@ void emit_reclaim_stolen(struct emitter *emitter);
 void aim(uint32_t *instruction, const void *target);
 /* Makes code that has just been written visible to instruction fetch on every core. */
 void publish_code(const uint8_t *start, const uint8_t *end);
+/* Another core may already have fetched what was there before, running ahead past the last block's
+ * end. This has each core that runs the process fetch again, as an isb of its own would. */
+void synchronise_cores(void);
 
 #endif

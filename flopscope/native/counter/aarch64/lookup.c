@@ -113,6 +113,7 @@ void emit_exit(struct emitter *emitter, uint64_t target) {
 void emit_block_end(struct emitter *emitter) {
     mark_here(emitter);
     publish_code(emitter->out->start, emitter->out->cursor);
+    synchronise_cores();
 }
 
 void isa_write_exit_stub(uint8_t *stub, uint32_t index) {

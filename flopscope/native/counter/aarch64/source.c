@@ -61,15 +61,26 @@ static void read_instructions(struct translation *out, struct source *source) {
     }
 }
 
+/* One past the store or clrex that closes the block's exclusive load, or 0. If the block begins
+ * with no such load, a branch after one may have led here. */
+static size_t end_of_exclusive(const struct source *source) {
+    const struct instruction *first = source->instructions;
+    bool opens = first->traits & OPENS_EXCLUSIVE;
+    for (const struct instruction *at = first; at < first + source->count; at++) {
+        if (at->traits & CLOSES_EXCLUSIVE && (opens || at->traits & MAY_ACCESS_MEMORY))
+            return at - first + 1;
+        if (!opens && at->flow != FLOW_NEXT)
+            break;
+    }
+    return 0;
+}
+
 static void find_sealed(struct source *source) {
     const struct instruction *first = source->instructions;
-    size_t close = 0;
-    if (first->traits & OPENS_EXCLUSIVE)
-        while (close < source->count && !(first[close].traits & CLOSES_EXCLUSIVE))
-            close++;
+    size_t end = end_of_exclusive(source);
     for (size_t index = 0; index < source->count; index++)
-        source->sealed[index] = index && ((index <= close && close < source->count) ||
-                                          first[index - 1].traits & PREFIX);
+        source->sealed[index] = (index < end && !(first[index].traits & OPENS_EXCLUSIVE)) ||
+                                (index && first[index - 1].traits & PREFIX);
 }
 
 /* The registers of the instruction at *index and of those sealed to it, past which it moves. */
