@@ -3,7 +3,7 @@ BIN := .venv/bin
 NATIVE := $(shell find flopscope/native -type f)
 C_SOURCES := $(shell find flopscope tests examples benchmarks -path flopscope/lib -prune -o \
 	\( -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' \) -print)
-INSTALL := $(BIN)/pip install --quiet --config-settings=cmake.define.FLOPSCOPE_WERROR=ON --editable
+INSTALL := $(BIN)/pip install --quiet --editable
 
 .PHONY: demo test test-gpu test-long test-wheel lint format clean
 
@@ -45,6 +45,6 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/pip
-	$(INSTALL) '.[dev]'
+	$(INSTALL) '.[dev]' --config-settings=cmake.define.FLOPSCOPE_WERROR=ON
 	$(BIN)/python -m compileall -q flopscope
 	touch $@ .venv/installed

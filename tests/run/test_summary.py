@@ -48,6 +48,12 @@ def test_no_time_gives_no_rate():
     assert summary.total.mflops is summary.regions[0].mflops is None
 
 
+def test_a_region_is_divided_by_its_own_time_and_the_run_by_all_of_it():
+    work = region("work", 4_000_000, seconds=1.0)
+    summary = summarise([profile(4_000_000, seconds=2.0, regions=[work])])
+    assert (summary.regions[0].mflops, summary.total.mflops) == (4, 2)
+
+
 def test_the_total_is_cpu_and_gpus_at_the_weakest_quality():
     summary = summarise([profile(1_000_000, seconds=2.0, gpus=[gpu(2_000_000, joules=0.001)])])
     assert (summary.total.flops, summary.total.native_count) == (5_000_000, 3_000_000)
