@@ -73,6 +73,8 @@ def _run(words: tuple[str, ...], retime: bool, options: Options) -> int:
             measurement.recorder.save_interim(profile)
             _retime(program, profile, repeated, options.quiet)
         measurement.conclude(profile)
+    if program.died_of_ctrl_c:
+        relay.die_of_ctrl_c()
     return profile.exit_status or 0
 
 

@@ -27,6 +27,7 @@ class Command:
         self._name = name
         self._launch = launch
         self._caller = caller
+        self.died_of_ctrl_c = False
 
     def run_counted(
         self,
@@ -64,7 +65,7 @@ class Command:
                 while not relay.wait(None):
                     pass
         profile = recorder.finish(relay.ended)
-        ending = child.reap()
+        ending = self._reap(child, relay)
 
         profile.exit_status = ending.status
         if not ending.peak_is_bound:
@@ -86,13 +87,18 @@ class Command:
             relay.start()
             while relay.ended is None:
                 relay.wait(None)
-        ending = child.reap()
+        ending = self._reap(child, relay)
         cause = self._cut_short(ending, relay)
         if cause is None and ending.status == profile.exit_status:
             profile.retimed_seconds = relay.ended - began
             return
         outcome = f"was {cause}" if cause else f"ended with another status, {ending.status}"
         profile.notes.append(f"Not retimed: the second run {outcome}.")
+
+    def _reap(self, child: Child, relay: Relay) -> Ending:
+        ending = child.reap()
+        self.died_of_ctrl_c = relay.saw_ctrl_c and ending.killed_by == signal.SIGINT
+        return ending
 
     def _cut_short(self, ending: Ending, relay: Relay) -> str | None:
         if ending.killed_by:

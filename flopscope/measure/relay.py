@@ -40,6 +40,17 @@ def hold_signals() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
 
+def die_of_ctrl_c() -> None:
+    """A shell leaves a loop or a script only if the command died of SIGINT. It shows that as 130.
+
+    A session's leader has no shell above it, and returns.
+    """
+    if os.getsid(0) != os.getpid():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+        signal.raise_signal(signal.SIGINT)
+
+
 class _Witness:
     """An idle process beside the program, which tells whom else a signal reached.
 
@@ -106,6 +117,7 @@ class Relay:
 
     def __init__(self, child: Child, after_signal: Callable[[int], None] | None = None) -> None:
         self.received: set[int] = set()
+        self.saw_ctrl_c = False
         # The `time.monotonic()` at which the program ended.
         self.ended: float | None = None
         self._child = child
@@ -139,9 +151,13 @@ class Relay:
         # A signal to the group can end the program before this thread has seen its own copy.
         while late := signal.sigtimedwait(PASSED_ON, 0):
             if late.si_pid != self._child.pid:
-                self.received.add(late.si_signo)
+                self._receive(late)
         self.ended = ended
         self._news.set()
+
+    def _receive(self, info: signal.struct_siginfo) -> None:
+        self.received.add(info.si_signo)
+        self.saw_ctrl_c |= (info.si_signo, info.si_code) == (signal.SIGINT, _SI_KERNEL)
 
     def _pass_on(self, info: signal.struct_siginfo) -> None:
         number, pid = info.si_signo, self._child.pid
@@ -154,7 +170,7 @@ class Relay:
             pass
         if from_program or own_cpu_limit:
             return
-        self.received.add(number)
+        self._receive(info)
         if not already_has_it:
             # A set-user-id program may be out of reach.
             with contextlib.suppress(PermissionError):

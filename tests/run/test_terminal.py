@@ -6,12 +6,13 @@ import os
 import pty
 import re
 import shlex
+import signal
 import subprocess
 import termios
 import time
 
 import pytest
-from made_profiles import counts, profile, rank, region
+from made_profiles import counts, profile, rank, region, saved
 from rich.cells import cell_len
 from support import FLOPSCOPE, need_program
 
@@ -202,6 +203,29 @@ def test_the_live_line_shows_and_leaves_the_programs_output_whole(run_command, t
     lines = screen.partition("\n\n")[0].splitlines()
     assert lines == [f"line {n + 1} end" for n in range(len(lines))] and len(lines) > 8
     assert "MFLOPS now" not in screen
+
+
+def test_ctrl_c_ends_a_shell_script_as_it_would_without_flopscope(run_command, steps):
+    def take_the_terminal():
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    line = shlex.join([*run_command, "-o", "p.json", str(steps), "work", "7", "ready", "read"])
+    keyboard, terminal_end = pty.openpty()
+    with subprocess.Popen(
+        ["bash", "-c", f"{line}; echo went on"],
+        stdin=terminal_end,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=take_the_terminal,
+    ) as shell:
+        shell.stdout.readline()
+        os.write(keyboard, b"\x03")
+        assert shell.stdout.read() == b""
+    os.close(keyboard)
+    os.close(terminal_end)
+    summary = saved("p.json")
+    assert (summary["total"]["flops"], summary["exit_status"]) == (7, 130)
 
 
 def test_a_run_is_set_against_measured_ceilings():
