@@ -67,9 +67,10 @@ def test_denied_counters_fall_back_to_an_estimate_that_no_region_claims(cards):
     assert summary["regions"][0]["quality"] in ("partial", "unavailable")
 
 
-def test_a_region_that_begins_after_the_denial_is_not_exact(cards):
+@pytest.mark.parametrize("cause", ["denied", "no CUPTI"])
+def test_a_region_that_begins_after_a_failure_is_not_exact(cards, cause):
     steps = ("use:0", KERNEL, "begin:a", KERNEL, "end:a")
-    summary = cards.run(*steps, options=("--backend", "software"), MOCK_ERROR="35")
+    summary = cards.run(*steps, options=("--backend", "software"), **CAUSES[cause][0])
     assert summary["regions"][0]["quality"] == "partial"
 
 

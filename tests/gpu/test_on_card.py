@@ -69,6 +69,12 @@ def test_exact_mode_bounds_packed_halves(run, kernels):
     assert card["quality"] == "upper_bound"
 
 
+def test_one_matrix_instruction_counts_as_its_arithmetic(run, kernels):
+    need_hopper()
+    [card] = run("--gpu", "exact", kernels, "mma")["gpus"]
+    assert card["by_width"]["matrix"] == 2 * 16 * 8 * 8
+
+
 def test_exact_mode_runs_graphs_and_nccl_kernels_once(run, kernels):
     summary = run("--gpu", "exact", kernels, "add64", "graph", "nccl", "add64")
     assert summary["gpus"][0]["by_precision"]["fp64"] == pytest.approx(14 * OPERATIONS, rel=1e-3)

@@ -3,6 +3,7 @@
 import os
 import time
 
+from flopscope import procfs
 from flopscope.backends.gpu import discovery
 from flopscope.backends.gpu.backend import GpuBackend
 from flopscope.backends.gpu.bridge import Bridge
@@ -31,7 +32,7 @@ class AttachBackend(GpuBackend):
         self._poll()
 
     def _search(self) -> None:
-        for pid in discovery.family(self._root):
+        for pid in procfs.family(self._root):
             for card in discovery.cards_of(pid) if pid != os.getpid() else ():
                 if card.uuid not in self._tried:
                     self._tried.add(card.uuid)

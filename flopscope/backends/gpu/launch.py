@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import time
 
+from flopscope import procfs
 from flopscope.backends import Launch
 from flopscope.backends.gpu import FOLDER_VARIABLE, INJECTION_VARIABLE, Mode, discovery, report
 from flopscope.backends.gpu.backend import GpuBackend
@@ -77,7 +78,7 @@ class LaunchBackend(GpuBackend):
         problem = self._obstacle or Problem("not_injected")
         # The bridge maps the plan that it has read.
         mark = self._folder and os.path.join(os.path.basename(self._folder), "plan")
-        for pid in discovery.family(self._root):
+        for pid in procfs.family(self._root):
             if cards := discovery.cards_of(pid, unless_mapped=mark):
                 found = Report(
                     pid=pid,

@@ -69,10 +69,14 @@ static void watch_imports(void) {
     }
 }
 
-static void keep_watch(void) {
-    watch_imports();
+static void note_uncounted_cards(void) {
     if (started && ledger.problem.what)
         cards_note_active(ledger.problem);
+}
+
+static void keep_watch(void) {
+    watch_imports();
+    note_uncounted_cards();
 }
 
 static void start(void) {
@@ -131,6 +135,8 @@ static void leave_region(uint32_t region) {
     tally_close(tally_of_region(region));
     unlock();
     sessions_boundary();
+    /* The process may end before the saver's next tick. */
+    note_uncounted_cards();
 }
 
 EXPORT const struct flopscope_gpu flopscope_gpu = {enter_region, sessions_wait, leave_region};

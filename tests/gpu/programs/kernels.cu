@@ -45,6 +45,18 @@ __global__ void half_fma(__half2 *out, __half2 x, int rounds) {
     out[1] = value;
 }
 
+// One warp does one m16n8k8 product. Volta has no such instruction.
+__global__ void one_mma(float *out, unsigned halves) {
+#if __CUDA_ARCH__ >= 750
+    float4 sum = ((float4 *)out)[threadIdx.x];
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
+                 " {%0, %1, %2, %3}, {%4, %4}, {%4}, {%0, %1, %2, %3};"
+                 : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)
+                 : "r"(halves));
+    ((float4 *)out)[threadIdx.x] = sum;
+#endif
+}
+
 __global__ void ncclDevKernel_AllReduce(float *out) {
     atomicAdd(&launches, 1);
 }
@@ -157,6 +169,7 @@ void step(const std::string &word) {
     else if (verb == "masked32") launch<float, FMA>(0, ROUNDS, 16);
     else if (verb == "masked64") launch<double, FMA>(0, ROUNDS, 16);
     else if (verb == "half") half_fma<<<BLOCKS, THREADS>>>((__half2 *)memory, __half2{}, ROUNDS);
+    else if (verb == "mma") one_mma<<<1, 32>>>((float *)memory, 0);
     else if (verb == "vector") vector_add<<<(1 << 26) / THREADS, THREADS>>>((float *)memory);
     else if (verb == "nccl") ncclDevKernel_AllReduce<<<1, 1>>>((float *)memory), expected++;
     else if (verb == "stream") launch<double, FMA>(new_stream());
