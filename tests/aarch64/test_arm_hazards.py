@@ -67,7 +67,7 @@ def test_no_memory_is_touched_inside_an_exclusive_pair(count_bytes, machine, tmp
 
 
 def test_other_cores_are_synchronised_after_each_new_block(lib, tmp_path):
-    """An emulator fetches no stale instruction, so this looks for the system call that drops them."""
+    """An emulator fetches no stale instruction, so look for the system call that drops them."""
     log = tmp_path / "calls.log"
     machine = emulated(lib, 128, "-strace", "-D", log)
     machine.assert_unchanged_and_exact(arm_program("relative.c", tmp_path))

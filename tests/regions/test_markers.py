@@ -7,6 +7,7 @@ import signal
 import subprocess
 
 import pytest
+from support import build
 
 
 def test_nesting_gives_total_and_self(kit, scenarios):
@@ -146,6 +147,16 @@ def test_perf_regions_need_none_of_the_programs_descriptor_allowance(perf, scena
     run = perf.launch(scenarios, "traces", preexec_fn=allow_few)
     assert run.flops == {"any": 1}
     assert "32" in run.done.stdout.split("\n")[2].split()
+
+
+def test_a_group_that_is_refused_a_member_is_opened_again(perf, scenarios, programs):
+    event = perf.options[-1].read_text().split("\n", 1)[1].split("[sets")[0]
+    table = perf.options[-1] = perf.folder / "pair.toml"
+    second = event.replace("ADD", "AGAIN")
+    table.write_text(f'name = "pair"\n{event}{second}[sets.all]\nevents = ["ADD", "AGAIN"]\n')
+    kernel = build(programs / "refuses_a_member.c", perf.folder / "kernel.so", "-shared", "-fPIC")
+    run = perf.launch("env", f"LD_PRELOAD={kernel}", scenarios, "nested")
+    assert (run.done.stderr, run.flops["outer"]) == ("refused\n" * 2, 2 * 3000)
 
 
 def test_counters_that_do_not_fit_leave_regions_timed(perf, scenarios, breakpoint_table):

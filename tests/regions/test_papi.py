@@ -5,8 +5,7 @@ import os
 import subprocess
 import sys
 
-import pytest
-from support import missing
+from support import ROOT, build, missing
 
 from flopscope.backends.papi import library
 from flopscope.errors import BackendUnavailable
@@ -42,12 +41,14 @@ print(json.dumps([r.native_count, flopscope.results().cpu.backend]))
 
 def test_a_region_counts_a_thread_that_started_first(tmp_path, breakpoint_table):
     try:
-        if disabled := library.load().disabled:
-            pytest.skip(f"PAPI counts nothing on this CPU: {disabled}")
+        library.load()
     except BackendUnavailable:
         missing("libpapi")
     (tmp_path / "faults.toml").write_text(TABLE)
     variables = {"FLOPSCOPE_BACKEND": "papi", "FLOPSCOPE_TABLE": str(tmp_path / "faults.toml")}
+    # With this, PAPI also starts on a CPU that its libpfm does not know.
+    pmu = build(ROOT / "tests/hardware/fake_pmu.c", tmp_path / "pmu.so", "-shared", "-fPIC", "-ldl")
+    variables["LD_PRELOAD"] = str(pmu)
     output = subprocess.check_output([sys.executable, "-c", SCRIPT], env=os.environ | variables)
     faults, backend = json.loads(output)
     assert backend == "papi"

@@ -10,7 +10,10 @@ from support import ROOT, build
 from flopscope import profile_file
 from flopscope.backends import Backend, Launch
 from flopscope.backends.choose import choose_cpu_backend
+from flopscope.backends.perf import syscall
+from flopscope.backends.perf.plan import Plan
 from flopscope.errors import BackendUnavailable
+from flopscope.measure.regions import records, rows
 from flopscope.measure.regions.collector import RegionCollector
 from flopscope.profile import FORMAT, Counts, Profile, Source
 from flopscope.summary import summarise
@@ -127,3 +130,15 @@ def test_the_gpu_bridge_hears_of_each_process_wide_pass(collect, tmp_path, scena
     assert heard == calls
     gpu_counts = [region.gpu_counts for region in filled(collector).regions]
     assert gpu_counts[:2] == [{}, {0: Counts(events={"fma": 5})}]
+
+
+def test_a_region_whose_events_had_no_turn_says_why():
+    """No PMU is needed to read what one would have left: time enabled, but none running."""
+    plan = Plan([{"ADD": syscall.DUMMY}], Source(backend="perf"))
+    tree = records.Tree(pid=1)
+    numbers = records.Numbers(*[0] * len(records.Numbers._fields))
+    starved = records.Node(numbers, "starved", counts={0: 1000})
+    shared = records.Node(numbers, "shared", counts={0: 1000, 1: 500, 2: 7})
+    tree.nodes = [records.Node(numbers, children=[starved, shared])]
+    _, [note] = rows.regions_of(tree, rows.perf_decoder(plan), {}, origin=0)
+    assert 'all through: "starved".' in note

@@ -43,6 +43,10 @@ _NOTES = (
     "The software counter had let go of the process before its first region.",
     "There were more faults in the use of regions than are listed.",
 )
+_STARVED = (
+    "Other events, such as the launcher's, had the counters all through: {}. Under --backend perf"
+    " they take turns every few milliseconds, under papi never; --backend software needs none."
+)
 
 
 def software_decoder(decode: Callable[[Sequence[int]], Counts]) -> Decoder:
@@ -70,7 +74,7 @@ def regions_of(
     """`gpu_counts` is by region id. `origin` is the CLOCK_MONOTONIC nanosecond that is time 0."""
     regions = []
     notes = [_worded(note) for note in tree.notes if note.code < len(_NOTES)]
-    still_open, uncounted_threads, half_declared = [], [], []
+    still_open, uncounted_threads, starved, half_declared = [], [], [], []
     for path, node in tree.parents_first():
         numbers = node.numbers
         region = _region(path, node, decoder, origin)
@@ -80,13 +84,18 @@ def regions_of(
             region.quality = region.quality or "partial"
         still_open += [path] if numbers.open else []
         uncounted_threads += [path] if numbers.faults == library.FAULT_PARTIAL else []
+        starved += [path] if _had_no_turn(region.counts) else []
         if numbers.declared_passes and region.expected_flops is None and not numbers.open:
             half_declared.append(path)
         regions.append(region)
 
     for paths, sentence in (
-        (still_open, "Not ended, so counted only up to the last begin or end of any region: {}."),
+        (
+            still_open,
+            "Not ended, so counted only until a region of its scope last began or ended: {}.",
+        ),
         (uncounted_threads, "Some thread's work was not seen during: {}."),
+        (starved, _STARVED),
         (half_declared, "expected_flops is left out where only some calls gave it: {}."),
     ):
         notes += [sentence.format(_listed(paths))] if paths else []
@@ -138,6 +147,10 @@ def _region(path: list[str], node: Node, decoder: Decoder, origin: int) -> Regio
     if numbers.declared_passes == numbers.passes > 0 and not numbers.open:
         region.expected_flops = numbers.expected_high << 64 | numbers.expected_low
     return region
+
+
+def _had_no_turn(counts: Counts) -> bool:
+    return bool(counts.events) and all(counts.coverage.get(name) == 0 for name in counts.events)
 
 
 def _dense(tally: Tally, length: int) -> list[int]:

@@ -15,6 +15,11 @@
 
 enum { HIGH_DESCRIPTORS = 4096, OPEN_ATTEMPTS = 50, READ_ATTEMPTS = 10000, TIMES_PER_GROUP = 2 };
 
+/* perf_event_attr's word of flags, and `inherit_thread` in it. The headers that this is built with
+ * may be older than the kernel that it runs on. */
+enum { FLAGS_WORD = offsetof(struct perf_event_attr, read_format) / sizeof(uint64_t) + 1 };
+static const uint64_t INHERIT_THREAD_FLAG = UINT64_C(1) << 35;
+
 /* Older kernels can follow new threads only by following forked children too. */
 enum inheritance { INHERIT_NOTHING, INHERIT_THREADS, INHERIT_EVERYTHING };
 
@@ -64,10 +69,10 @@ static int open_event(const struct event *event, pid_t thread, int leader,
                       enum inheritance inheritance) {
     union {
         struct perf_event_attr attr;
-        unsigned char bytes[sizeof event->attr];
+        uint64_t words[sizeof event->attr / sizeof(uint64_t)];
     } request;
     memset(&request, 0, sizeof request);
-    memcpy(request.bytes, event->attr, sizeof event->attr);
+    memcpy(request.words, event->attr, sizeof event->attr);
     struct perf_event_attr *attr = &request.attr;
     attr->size = sizeof event->attr;
     attr->read_format =
@@ -75,14 +80,8 @@ static int open_event(const struct event *event, pid_t thread, int leader,
     attr->disabled = event->leads != 0;
     attr->enable_on_exec = 0;
     attr->inherit = inheritance != INHERIT_NOTHING;
-#ifdef PERF_ATTR_SIZE_VER7
-    attr->inherit_thread = inheritance == INHERIT_THREADS;
-#else
-    if (inheritance == INHERIT_THREADS) {
-        errno = EINVAL;
-        return -1;
-    }
-#endif
+    if (inheritance == INHERIT_THREADS)
+        request.words[FLAGS_WORD] |= INHERIT_THREAD_FLAG;
     int descriptor = syscall(SYS_perf_event_open, attr, thread, -1, event->leads ? -1 : leader,
                              PERF_FLAG_FD_CLOEXEC);
     return descriptor < 0 ? -1 : move_out_of_the_way(descriptor);
@@ -108,26 +107,36 @@ void perf_close_all(void) {
         perf_close(LIST_FIRST(&sets));
 }
 
+/* Adds all of one thread's events, or none. Returns 0 or an errno. */
+static int add_thread(struct perf_set *set, pid_t thread, enum inheritance inheritance) {
+    size_t first = set->count;
+    int leader = -1;
+    for (uint32_t e = 0, attempts = 1; e < event_count;) {
+        int descriptor = open_event(&events[e], thread, leader, inheritance);
+        if (descriptor >= 0) {
+            set->descriptors[set->count++] = descriptor;
+            leader = events[e++].leads ? descriptor : leader;
+            continue;
+        }
+        int error = errno;
+        close_from(set, first);
+        /* Before Linux 6.2, a half-open group can move to a thread that this one has just started,
+         * and then takes no more members. */
+        if (error != EINVAL || events[e].leads || attempts++ == OPEN_ATTEMPTS)
+            return error;
+        e = 0;
+    }
+    return 0;
+}
+
 static struct perf_set *open_on(struct threads threads, enum inheritance inheritance) {
     struct perf_set *set = calloc(1, sizeof *set + threads.count * event_count * sizeof(int));
     if (!set)
         return NULL;
     LIST_INSERT_HEAD(&sets, set, link);
     for (size_t t = 0; t < threads.count; t++) {
-        size_t first = set->count;
-        int leader = -1, error = 0;
-        for (uint32_t e = 0; e < event_count && !error; e++) {
-            int descriptor = open_event(&events[e], threads.ids[t], leader, inheritance);
-            if (descriptor < 0)
-                error = errno;
-            else
-                set->descriptors[set->count++] = descriptor;
-            if (events[e].leads)
-                leader = descriptor;
-        }
-        if (error == ESRCH) {
-            close_from(set, first);
-        } else if (error) {
+        int error = add_thread(set, threads.ids[t], inheritance);
+        if (error && error != ESRCH) {
             perf_close(set);
             errno = error;
             return NULL;
