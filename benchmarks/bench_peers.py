@@ -15,6 +15,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from threadpoolctl import threadpool_info
 from timing import interleaved, print_table
 
 from flopscope import tables
@@ -98,23 +99,26 @@ def likwid_rows(cpu, rounds):
             yield contest(f"{case.name}, GB/s", ours, pattern, *arguments)
 
 
-def hpcc(ranks):
+def hpcc(ranks, kernels):
     """hpcc has no switch for HPL alone, so this takes far longer than the solve."""
     with tempfile.TemporaryDirectory() as folder:
         settings = HPL_INPUT.format(order=HPL_ORDER, block=HPL_BLOCK, ranks=ranks)
         Path(folder, "hpccinf.txt").write_text(settings)
         command = ["mpirun", "--allow-run-as-root", "-n", str(ranks), "hpcc"]
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OPENBLAS_CORETYPE": kernels}
         subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
         report = Path(folder, "hpccoutf.txt").read_text()
+    assert "Success=1" in report
     return 1000 * float(re.search(r"HPL_Tflops=(\S+)", report)[1])
 
 
 def hpcc_rows(cpu, rounds):
     libraries = subprocess.run("ldd $(which hpcc)", shell=True, capture_output=True, text=True)
-    blas = "OpenBLAS" if "openblas" in libraries.stdout else "the reference BLAS"
+    # An older OpenBLAS may not know this CPU, so it is given the kernels that SciPy's chose.
+    kernels = threadpool_info()[0]["architecture"]
+    blas = f"OpenBLAS, {kernels}" if "openblas" in libraries.stdout else "the reference BLAS"
     ours = partial(giga, cpu, partial(dense.solve, cpu, HPL_ORDER))
-    rates = interleaved({"ours": ours, "hpcc": partial(hpcc, len(cpu.cores))}, rounds)
+    rates = interleaved({"ours": ours, "hpcc": partial(hpcc, len(cpu.cores), kernels)}, rounds)
     yield row(f"linpack, N = {HPL_ORDER}, GFLOPS", f"hpcc on {blas}", *rates.values(), 100)
 
 
