@@ -1,0 +1,136 @@
+"""Each example in the manual and in --help runs, on small stand-ins for the files that it names."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+from compare import made
+from importers import tool_outputs as tools
+from support import FLOPSCOPE, ROOT, build, need_program
+
+from flopscope.backends.software import unavailable_reason
+from flopscope.commands import SUBCOMMANDS, _flopscope
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMAND = re.compile(
+    rf"^ *(?:\$ )?((?:mpirun -n \d+ )?flopscope (?:{'|'.join(SUBCOMMANDS)})\b.*?)(?: +#.*)?$", re.M
+)
+SYNOPSIS = re.compile(r"\[|\.\.\.")
+NEEDS_A_CARD = re.compile(r"--gpu (exact|fast)|--device gpu")
+ZEN_EVENT = "fp_ret_sse_avx_ops.all"
+ENVIRONMENT = os.environ | {
+    "PATH": f"{Path(FLOPSCOPE).parent}:{os.environ['PATH']}",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMP_NUM_THREADS": "1",
+}
+
+pytestmark = pytest.mark.skipif(bool(unavailable_reason()), reason="nothing can count here")
+
+
+def help_texts(command=_flopscope):
+    yield command.help
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            yield from help_texts(command.get_command(context, name))
+
+
+def commands():
+    pages = (page.read_text() for page in PAGES)
+    blocks = [block for page in pages for block in re.findall(r"(?s:```.*?```)|\n    .*", page)]
+    found = {line for text in (*blocks, *help_texts()) for line in COMMAND.findall(text)}
+    return sorted(
+        line for line in found if not (SYNOPSIS.search(line) or NEEDS_A_CARD.search(line))
+    )
+
+
+def made_small(line):
+    """Later options win, so those of the example are still parsed."""
+    line = re.sub(r"mpirun -n \d+", "mpirun --oversubscribe -n 2", line)
+    if "flopscope bench" in line:
+        line = re.sub(r"flopscope bench( [a-z][\w-]*)*", "flopscope bench reduction", line)
+        return f"{line} --size 1"
+    return f"{line} --duration 0.05" if "flopscope attach" in line else line
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return build(ROOT / "tests/run/programs/steps.c", tmp_path_factory.mktemp("steps") / "steps")
+
+
+def provide_inputs(line, folder, program):
+    on_zen = re.search(r"zen\d|corrected", line)
+    counts = {ZEN_EVENT: 1000} if on_zen else tools.example_counts(tools.INTEL)
+    likwid_counts = tools.example_counts(tools.LIKWID_INTEL)
+    launch = "kernel", 0, tools.ncu_metrics(tools.example_counts(tools.NVIDIA))
+    texts = {
+        "perf.txt": tools.perf_run("plain", counts),
+        "likwid.txt": tools.likwid_banner() + tools.likwid_group("boxed", [likwid_counts]),
+        "ncu.csv": tools.ncu_file([launch]),
+        ".csv": tools.typed_file(counts),
+        ".toml": 'title = "Mine"\ninherits = "zen2"\n',
+        ".py": "print(0.5 * 3)",
+    }
+    if "report" in line:
+        made.saved_job(folder / "job", made.solver(), made.solver())
+    for word in re.sub(r"(-o|>) \S+", "", line).split():
+        path = folder / word.replace("*", "1")
+        if word.startswith("./"):
+            shutil.copy(program, path)
+        elif word == "peak.json":
+            made.bench().save(path)
+        elif path.suffix == ".json":
+            (made.zen2(1000) if on_zen else made.solver()).save(path)
+        elif text := texts.get(word) or texts.get(path.suffix):
+            path.write_text(text)
+
+
+@pytest.fixture
+def idle_process():
+    """One that anybody may attach to, whatever Yama's setting."""
+    allow = "ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1))"  # PR_SET_PTRACER, to any
+    command = [sys.executable, "-c", f"import ctypes; {allow}; print(flush=True); open(0).read()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield process.pid
+
+
+def succeeds(command, folder):
+    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_examples_are_found():
+    """Those of `config` are inside compilers' commands, which the tests of regions run."""
+    shown = {re.search(r"flopscope (\w+)", line)[1] for line in commands()}
+    assert shown | {"config"} == set(SUBCOMMANDS)
+
+
+@pytest.mark.parametrize("line", commands())
+def test_a_command(line, tmp_path, program, request):
+    for tool in {"mpirun", "jq"} & set(line.split()):
+        need_program(tool)
+    provide_inputs(line, tmp_path, program)
+    if "attach" in line:
+        ours = request.getfixturevalue("idle_process")
+        line, replaced = re.subn(r"attach (\d+|PID)\b", f"attach {ours}", line)
+        assert replaced, "it would attach to a process that is not the test's"
+    succeeds(["bash", "-o", "pipefail", "-c", made_small(line)], tmp_path)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+)
+def test_the_python_of_a_page(page, tmp_path):
+    for name in ("dane", "lassen"):
+        made.saved_job(tmp_path / name, made.solver())
+    given = "import flopscope, numpy; n = 8; a = b = numpy.eye(n); solve = numpy.linalg.solve"
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.S)
+    succeeds([sys.executable, "-c", "\n".join([given, *blocks])], tmp_path)
