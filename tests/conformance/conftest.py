@@ -1,0 +1,5 @@
+import os
+
+# These import iced-x86, which has wheels for x86 alone.
+if os.uname().machine != "x86_64":
+    collect_ignore = ["test_decoder.py", "test_instruction_counts.py"]
