@@ -1,7 +1,6 @@
 """What perf and PAPI share: counters on a set of threads, which their offspring inherit."""
 
 import ctypes
-import errno
 import os
 import resource
 import stat
@@ -23,7 +22,7 @@ from flopscope.table_schema import Table
 
 # How long an attach keeps trying for a moment in which no thread is born.
 ATTACH_SECONDS = 2.0
-# How often to open one thread's events, if the kernel keeps moving their leader away.
+# How often to try one thread's events before their refusal is believed.
 OPEN_ATTEMPTS = 5
 PR_SVE_GET_VL = 51
 PR_SVE_VL_LEN_MASK = 0xFFFF
@@ -170,14 +169,11 @@ class HardwareBackend(Backend):
         self._lineages.append(lineage)
 
     def _open_patiently(self, tid: int, *, at_exec: bool) -> Counters:
-        """Before Linux 6.2, a thread that starts another while its group is half open can swap
-        events with it. The next member then gets EINVAL, as its leader is on another thread."""
+        """A member is refused, with ENODEV or EINVAL, if its leader is no longer on the thread: it
+        has just ended or, before Linux 6.2, has swapped events with a thread that it started."""
         for _ in range(OPEN_ATTEMPTS - 1):
-            try:
+            with suppress(OSError, BackendUnavailable):
                 return self.open(tid, at_exec=at_exec)
-            except OSError as error:
-                if error.errno != errno.EINVAL:
-                    raise
         return self.open(tid, at_exec=at_exec)
 
     def _open_all(self, pid: int, tasks: set[Task]) -> set[int]:

@@ -11,6 +11,7 @@ from support import flopscope, summary_of
 
 from flopscope import procfs, tables
 from flopscope.backends import hardware
+from flopscope.backends.perf import syscall
 from flopscope.backends.perf.backend import PerfBackend
 from flopscope.measure.attach import Target, keep_vigil
 from flopscope.profile import FORMAT, Profile
@@ -123,9 +124,10 @@ def test_without_a_quiet_moment_the_count_says_what_it_may_lack(table, paused, m
     assert profile.unseen == ["2 threads were born while flopscope attached, and may be uncounted."]
 
 
-def test_a_group_whose_leader_has_moved_to_a_newborn_is_opened_again(table, paused, monkeypatch):
+@pytest.mark.parametrize("code", [errno.EINVAL, errno.ENODEV])
+def test_a_group_whose_leader_has_left_the_thread_is_opened_again(table, paused, monkeypatch, code):
     target = paused("pause work 10")
-    open_events, refusals = PerfBackend.open, [OSError(errno.EINVAL, "")] * 2
+    open_events, refusals = PerfBackend.open, [OSError(code, "")] * 2
 
     def open_after_refusals(*arguments, **options):
         if refusals:
@@ -134,6 +136,24 @@ def test_a_group_whose_leader_has_moved_to_a_newborn_is_opened_again(table, paus
 
     monkeypatch.setattr(PerfBackend, "open", open_after_refusals)
     assert counted_here(table, target.pid, lambda: resume(target)).counts.events["add"] == 10
+
+
+def test_a_thread_that_ends_while_its_group_is_half_open_is_passed_over(table, paused, monkeypatch):
+    target = paused("pool 1 0 pause release join pause work 10")
+    open_event = syscall.open_event
+
+    def end_the_thread_first(encoding, flags, tid=0, leader=-1):
+        """The kernel can still find a thread for a moment after it has dropped its events."""
+        if leader >= 0 and tid not in (0, target.pid):
+            resume(target)
+            while tid in procfs.threads(target.pid):
+                os.sched_yield()
+            raise OSError(errno.ENODEV, "")
+        return open_event(encoding, flags, tid, leader)
+
+    monkeypatch.setattr(syscall, "open_event", end_the_thread_first)
+    profile = counted_here(table, target.pid, lambda: resume(target))
+    assert (profile.counts.events["add"], profile.unseen) == (10, [])
 
 
 def test_children_that_the_kernel_does_not_list_are_noted(table, paused, monkeypatch):
