@@ -2,7 +2,11 @@ add_library(markers SHARED
   host.c markers.c meter.c passes.c perf.c python.c records.c takeover.c tree.c)
 set_target_properties(markers PROPERTIES OUTPUT_NAME flopscope)
 target_compile_definitions(markers PRIVATE _GNU_SOURCE)
-target_compile_options(markers PRIVATE -O2 -fno-plt)
+target_compile_options(markers PRIVATE -O2)
+# It saves the software counter a branch on each call. On POWER it breaks thread-local variables.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  target_compile_options(markers PRIVATE -fno-plt)
+endif()
 # Thread destructors and fork handlers point into the library, so it must outlive a dlclose.
 target_link_options(markers PRIVATE -pthread -Wl,-z,nodelete)
 target_link_libraries(markers PRIVATE ${CMAKE_DL_LIBS})
