@@ -8,6 +8,8 @@ benchmarks/startup.py measures those.
 
 import argparse
 import os
+import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -15,13 +17,13 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
 from timing import interleaved, print_table
 
 from flopscope.backends import Launch
 from flopscope.backends.software import SoftwareBackend
 from flopscope.profile import FORMAT, Profile, Sample
 
+POLL_SECONDS = 0.001
 PROGRAMS = Path(__file__).parent / "programs"
 ENVIRONMENT = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "2"}
 DGEMM = "import numpy; a = numpy.ones((2000, 2000))\nfor _ in range(%d): a @ a"
@@ -68,19 +70,35 @@ def workloads(folder):
     return found
 
 
-def run(launch, folder):
-    """Wall seconds, CPU seconds and peak megabytes."""
-    start = time.perf_counter()
-    child = psutil.Popen(
-        launch.argv,
-        executable=launch.executable,
-        env=launch.environment,
-        cwd=folder,
-        stdout=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, launch.argv
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+def start(launch, folder):
+    options = {"executable": launch.executable, "env": launch.environment, "cwd": folder}
+    return subprocess.Popen(launch.argv, stdout=subprocess.DEVNULL, **options)
+
+
+def wall_seconds(launch, folder):
+    began = time.perf_counter()
+    assert start(launch, folder).wait() == 0, launch.argv
+    return time.perf_counter() - began
+
+
+def cpu_seconds(launch, folder):
+    def used():
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before = used()
+    wall_seconds(launch, folder)
+    return used() - before
+
+
+def peak_megabytes(launch, folder):
+    """Polled, since a child's ru_maxrss starts from this process's own."""
+    child, peak = start(launch, folder), 0
+    while child.poll() is None:
+        found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())
+        peak = int(found[1]) / 1024 if found else peak
+        time.sleep(POLL_SECONDS)
+    return peak
 
 
 def plain(command):
@@ -88,44 +106,38 @@ def plain(command):
     return Launch(shutil.which(command[0]), command, environment)
 
 
-def run_counted(command, folder):
+def counted(measure, command, folder):
     backend, launch = SoftwareBackend(), plain(command)
     backend.prepare(launch)
-    figures = run(launch, folder)
+    figure = measure(launch, folder)
     profile = Profile(format=FORMAT)
     backend.sample(Sample(seconds=0))
     backend.fill(profile)
     backend.close()
     assert profile.cpu.quality == "exact", profile.notes
-    return figures
+    return figure
 
 
 def row(name, command, folder, options):
-    which = int(options.cpu_time)
-    peaks = {}
-
-    def timed(variant, measure):
-        figures = measure()
-        peaks[variant] = figures[2]
-        return figures[which]
-
+    clock = cpu_seconds if options.cpu_time else wall_seconds
     seconds = interleaved(
         {
-            "plain": lambda: timed("plain", lambda: run(plain(command), folder)),
-            "counted": lambda: timed("counted", lambda: run_counted(command, folder)),
+            "plain": lambda: clock(plain(command), folder),
+            "counted": lambda: counted(clock, command, folder),
         },
         options.rounds,
     )
+    added = counted(peak_megabytes, command, folder) - peak_megabytes(plain(command), folder)
     cells = [
         name,
         f"{seconds['plain']:.2f}",
         f"{seconds['counted'] / seconds['plain']:.2f}",
         f"{seconds['counted'] - seconds['plain']:+.2f}",
-        f"{max(peaks['counted'] - peaks['plain'], 0):.0f}",
+        f"{added:.0f}",
     ]
     if options.callgrind:
         tool = ["valgrind", "-q", "--tool=callgrind", "--dump-instr=yes"]
-        cells.append(f"{run(plain(tool + command), folder)[which] / seconds['plain']:.0f}")
+        cells.append(f"{clock(plain(tool + command), folder) / seconds['plain']:.0f}")
     return cells
 
 
