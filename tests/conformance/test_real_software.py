@@ -107,6 +107,12 @@ def test_node(tmp_path):
     assert exact(run) == pytest.approx(2 * 4 * 20e6, rel=0.01)
 
 
+@long
+def test_julia(tmp_path):
+    run = unchanged(tmp_path, optional_program("julia"), "--startup-file=no", REAL / "orbit.jl")
+    assert exact(run) == pytest.approx(2e8, rel=0.01)
+
+
 def test_a_jvm(tmp_path):
     compiled = uncounted(need_program("javac"), "-d", tmp_path, REAL / "Orbit.java")
     assert compiled.returncode == 0, compiled.stderr

@@ -139,6 +139,12 @@ struct image {
     uint32_t log_at, log_bytes;
 };
 
+/* A thread changes its own state, but for the two steps marked *, which the lock's holder takes:
+ *
+ *   NATIVE -*> AWAITED -> IN_RUNTIME <-> IN_CACHE <-> IN_CALL -*> AWAITED
+ *                         IN_RUNTIME -> NATIVE, or IN_CALL if it is let go in an altered call
+ *
+ * A signal takes it to IN_RUNTIME from any counted state. It is FREE once it has ended. */
 enum thread_state {
     THREAD_FREE,
     THREAD_NATIVE,

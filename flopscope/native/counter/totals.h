@@ -7,9 +7,10 @@
 /* Whether generated code marks the counters that it changes. Off until totals are first wanted. */
 extern bool totals_wanted;
 
-/* Under the lock. */
+/* Under the runtime's lock. */
 const struct flopscope_counter *totals_interface(void);
-/* Logs what a thread did, before its slab passes on. Not under the lock. */
+/* Logs what a thread did, before its slab passes on. It waits for any reader of the totals, and
+ * that may be waiting for the lock: so hold the lock only if no read is under way. */
 void totals_log_thread(struct thread *thread);
 /* Whether some thread, perhaps one that is now held, is in the middle of the above or a read. */
 bool totals_in_use(void);
