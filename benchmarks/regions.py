@@ -13,6 +13,7 @@ from timing import interleaved, print_table
 
 FLOPSCOPE = Path(sys.executable).parent / "flopscope"
 SOURCE = Path(__file__).with_suffix(".c")
+FAKE_PMU = Path(__file__).parent.parent / "tests/hardware/fake_pmu.c"
 THREADS = (1, 2, 4, 16, 64)
 ROUNDS = 5
 
@@ -87,12 +88,15 @@ def build():
         ("papi", ["-DWITH_PAPI", "-lpapi"]),
     ):
         subprocess.run(["gcc", "-O2", "-pthread", SOURCE, "-o", output, *flags, *extra], check=True)
+    # Only the part that lets PAPI start on a CPU newer than its libpfm. Its reads stay its own.
+    start_papi = ["-shared", "-fPIC", "-Dsyscall=unused_syscall", "-ldl"]
+    subprocess.run(["gcc", FAKE_PMU, "-o", "start_papi.so", *start_papi], check=True)
     Path("taskclock.toml").write_text(TABLE)
 
 
 def one_thread():
     software, perf = launcher("software"), launcher("perf")
-    papi = {"PAPI_EVENTS": "perf::TASK-CLOCK"}
+    papi = {"PAPI_EVENTS": "perf::TASK-CLOCK", "LD_PRELOAD": "./start_papi.so"}
     variants = {
         "PAPI's high-level API": printed("./papi", "process", "0", **papi),
         "C, no launcher": printed("./pairs", "process", "0"),

@@ -113,6 +113,8 @@ def test_threads_and_forks(regions_of):
         for thread in pool + others:
             thread.join()
 
+        # Python 3.12 does arithmetic to print its warning about forks and threads.
+        warnings.simplefilter("ignore", DeprecationWarning)
         with flopscope.region("forks") as r:
             adds(20)
             child = os.fork()
