@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import warnings
 from typing import NamedTuple, NoReturn
 
 from flopscope.backends import Launch
@@ -30,7 +31,9 @@ class Child:
         try:
             wait_for_go, self._go = os.pipe()
             self._failure, report_failure = os.pipe()
-            self.pid = os.fork()
+            # Python warns of forking beside threads, but the child takes none of their locks.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                self.pid = os.fork()
         except OSError as error:
             raise FlopscopeError(f"cannot start a process: {error.strerror}.") from error
         if self.pid == 0:

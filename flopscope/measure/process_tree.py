@@ -1,9 +1,9 @@
 """What /proc says about the measured processes: memory, ranks, and work that cannot be seen."""
 
-import contextlib
 import os
 import time
 
+from flopscope import procfs
 from flopscope.backends import Backend, Launch
 from flopscope.measure.ranks import job_of
 from flopscope.measure.redaction import storable
@@ -64,7 +64,7 @@ class ProcessTree(Backend):
         roots = [self._root, *(pid for pid, at in self._alive.items() if _started_at(pid) == at)]
         self._alive = {}
         for root in roots:
-            for pid in () if root in self._alive else (root, *descendants(root)):
+            for pid in () if root in self._alive else procfs.family(root):
                 self._look_at(pid)
         self._spent += time.thread_time() - began
 
@@ -140,16 +140,6 @@ class ProcessTree(Backend):
             pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if pid > self._root
         )
         return {pid for pid in later if mark in _read(f"/proc/{pid}/environ").split(b"\0")}
-
-
-def descendants(pid: int) -> list[int]:
-    """Children, their children and so on. Unlike a scan of /proc, its cost follows the tree."""
-    found = [pid]
-    for parent in found:
-        with contextlib.suppress(OSError):
-            for thread in os.listdir(f"/proc/{parent}/task"):
-                found += map(int, _read(f"/proc/{parent}/task/{thread}/children").split())
-    return found[1:]
 
 
 def status_field(pid: int, name: str) -> str | None:

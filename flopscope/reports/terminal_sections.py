@@ -228,7 +228,8 @@ def _tree(rows: Sequence[RegionRow]) -> list[tuple[str, RegionRow]]:
             ancestors.pop()
         name = "/".join(row.names[len(ancestors[-1]) if ancestors else 0 :])
         suffix = " (thread)" if row.scope == "thread" else ""
-        named.append(("  " * min(len(ancestors), _DEEPEST_INDENT) + name + suffix, row))
+        name = name.removesuffix(suffix) + suffix
+        named.append(("  " * min(len(ancestors), _DEEPEST_INDENT) + name, row))
         ancestors.append(row.names)
     return named
 

@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -64,7 +65,8 @@ def test_the_program_inherits_exactly_what_the_caller_gave(run_command, inherita
         assert done.returncode == 0, done.stderr
         return [line for line in done.stdout.splitlines() if b"variable FLOPSCOPE_" not in line]
 
-    assert seen(*run_command, "-o", "p.json") == seen()
+    # In a path with spaces the `flopscope` script starts through sh, which changes variables.
+    assert seen(sys.executable, "-m", "flopscope", *run_command[1:], "-o", "p.json") == seen()
     assert saved("p.json")["command"][1:] == ["caf\\xe9", "", "-q", "--help"]
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -50,10 +51,10 @@ def test_the_innermost_launcher_gives_the_rank(variables, expected):
 
 
 def test_mpich_ranks_agree_on_a_job_by_their_proxys_arguments(run_command, steps):
-    ranks = "for r in 0 1; do MPI_LOCALRANKID=$r PMI_RANK=$r PMI_SIZE=2 $RUN; done; true"
+    rank = shlex.join([*run_command, str(steps), "work", "4"])
+    ranks = f"for r in 0 1; do MPI_LOCALRANKID=$r PMI_RANK=$r PMI_SIZE=2 {rank}; done; true"
     subprocess.run(
         ["sh", "-c", ranks, "hydra_pmi_proxy", "--control-port", "node0:4000"],
-        env=os.environ | {"RUN": " ".join([*run_command, str(steps), "work", "4"])},
         capture_output=True,
     )
     assert saved("flopscope-job-node0-4000")["total"]["flops"] == 8

@@ -242,3 +242,9 @@ def test_a_run_is_set_against_measured_ceilings():
     run = profile(counts=counts(10_000_000, bytes_loaded=20_000_000, bytes_stored=0))
     report = terminal.render(summarise([run]), peak=summarise([peak]))
     assert "fma 100 10.0% triad 20.0 50.0%" in " ".join(report.split())
+
+
+def test_a_thread_region_is_marked_once():
+    regions = [region(name, 1, scope="thread") for name in ("row", "cell (thread)")]
+    report = terminal.render(summarise([profile(2, regions=regions)]))
+    assert "row (thread) " in report and "(thread) (thread)" not in report
