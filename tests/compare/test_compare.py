@@ -255,7 +255,8 @@ def test_a_workload_of_a_job_is_all_its_ranks():
     assert [row.expected_mflops, row.mflops, row.speedup] == pytest.approx([25_000, 25_000, 1.25])
     table = " ".join(compare.as_table(comparison, Style()).split())
     assert "20,000 1.00x - unavailable job 25,000 1.25x 25,000 exact" in table
-    assert "<td>25,000</td>" in html.render_comparison(comparison)
+    page = html.render_comparison(comparison)
+    assert "<td>25,000</td>" in page and "Shorter is faster" not in page
 
 
 def test_twice_the_cores_in_the_same_time_is_twice_the_rate():

@@ -26,3 +26,15 @@ def test_an_example(run, tmp_path, name, flags):
     tolerance = 0 if kind == "exactly" else 0.01
     expected = pytest.approx(int(stated.replace(",", "")), rel=tolerance, abs=0)
     assert saved("p.json")["total"]["flops"] == expected
+
+
+def test_the_phases_example(run):
+    done = run("-o", "p.json", sys.executable, ROOT / "examples/phases.py")
+    assert done.returncode == 0, done.stderr
+    expected = {
+        "smooth": 150 * 2 * 998 * 1000,
+        "solve": 8 * 2 / 3 * 1500**3,
+        "multiply": 12 * 2 * 1000**3,
+    }
+    counted = {row["path"]: row["flops"] for row in saved("p.json")["regions"]}
+    assert counted == pytest.approx(expected, rel=0.05)

@@ -36,7 +36,8 @@ def of_comparison(comparison: Comparison) -> dict[str, Plot]:
     return _by_name(
         [
             bars.runs_native_and_normalised(comparison.runs),
-            bars.times(comparison.runs, comparison.regions),
+            # A workload's size follows the machine, so a shorter time need not be faster.
+            None if comparison.of_workloads else bars.times(comparison.runs, comparison.regions),
             bars.runs_splits(comparison.runs),
             timelines.runs_rates(comparison.sides),
         ]
