@@ -6,7 +6,7 @@ endif()
 
 add_library(flopscope_kernels SHARED "${ceilings}" workloads.c)
 # A ceiling must not depend on the build type.
-target_compile_options(flopscope_kernels PRIVATE -O3 -ffp-contract=fast -fno-math-errno)
+target_compile_options(flopscope_kernels PRIVATE -O3 -ffp-contract=fast -fno-math-errno -fopenmp-simd)
 target_link_libraries(flopscope_kernels PRIVATE m)
 
 # Assemblers before binutils 2.38 lack AVX512-FP16.

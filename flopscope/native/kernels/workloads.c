@@ -105,7 +105,7 @@ WIDEST static void spectra_of_tile(float *restrict power, float *restrict sums,
     for (int64_t count = TILE / 2; count >= TILE / length; count /= 2) {
         float *next_sum = count == TILE / length ? sums : partial_sums + count;
         float *next_most = count == TILE / length ? maxima : partial_maxima + count;
-#pragma GCC ivdep
+#pragma omp simd
         for (int64_t i = 0; i < count; i++) {
             next_sum[i] = sum[2 * i] + sum[2 * i + 1];
             next_most[i] = most[2 * i] > most[2 * i + 1] ? most[2 * i] : most[2 * i + 1];
