@@ -1,6 +1,6 @@
 /* A thread is let go while it waits at the counter's gate, with its own value in x28. Its signal
- * handler is taken over and let go in turn, and at last it is cancelled. Built with -fexceptions.
- */
+ * handler is taken over and let go in turn, and at last it is cancelled. A second one is taken over
+ * before it unwinds. Built with -fexceptions. */
 #include "arm.h"
 
 #include <dlfcn.h>
@@ -10,6 +10,8 @@ long read_keeping_x28(int fd, char *byte, long value);
 
 FUNCTION(read_keeping_x28, SAVE_REGISTERS "mov x28, x2; mov x2, #1; mov x8, #63; svc #0;"
                                           "mov x0, x28;" RESTORE_REGISTERS "ret");
+
+enum { PLAIN_READ = 3 };
 
 static int (*take_over)(void), none, ends[2];
 static void (*let_go)(void);
@@ -24,23 +26,30 @@ static void linger(int number, siginfo_t *info, void *context) {
     leave_handler = 0;
 }
 
+/* Its own system call passes the gate, under which its thread is still parked. */
+static void linger_and_exit(int number, siginfo_t *info, void *context) {
+    linger(number, info, context);
+    read_keeping_x28(-1, NULL, 0);
+    pthread_exit(NULL);
+}
+
 static void clean(void *unused) {
     (void)unused;
     cleaned = 1;
 }
 
-static void *reader(void *unused) {
+static void *reader(void *first_round) {
     char byte;
     pthread_cleanup_push(clean, NULL);
-    for (long round = 0;; round++) {
+    for (long round = (long)first_round;; round++) {
         CHECK(!sem_wait(&go) && !sem_post(&reached));
-        if (round == 3)
+        if (round == PLAIN_READ)
             CHECK(read(ends[0], &byte, 1) == 1);
         CHECK(read_keeping_x28(ends[0], &byte, 1000 + round) == 1000 + round);
         CHECK(!sem_post(&reached));
     }
     pthread_cleanup_pop(0);
-    return unused;
+    return NULL;
 }
 
 static void park_reader(void) {
@@ -60,7 +69,7 @@ int main(int argc, char **argv) {
     CHECK(!pthread_create(&thread, NULL, reader, NULL));
 
     /* The handler returns natively and untouched, natively after a take-over, and while counted. */
-    for (int round = 0; round < 3; round++) {
+    for (int round = 0; round < PLAIN_READ; round++) {
         park_reader();
         CHECK(!pthread_kill(thread, SIGUSR1) && !sem_wait(&reached));
         CHECK(round == 0 || take_over() == none);
@@ -74,4 +83,13 @@ int main(int argc, char **argv) {
     }
     park_reader();
     CHECK(!pthread_cancel(thread) && !pthread_join(thread, NULL) && cleaned);
+
+    cleaned = 0;
+    handle(SIGUSR1, linger_and_exit, SA_RESTART);
+    CHECK(!pthread_create(&thread, NULL, reader, (void *)PLAIN_READ));
+    park_reader();
+    CHECK(!pthread_kill(thread, SIGUSR1) && !sem_wait(&reached) && take_over() == none);
+    leave_handler = 1;
+    CHECK(!pthread_join(thread, NULL) && cleaned);
+    let_go();
 }

@@ -24,14 +24,19 @@
     \operation x\first, x\second, [\base, #AT_GENERAL(\first)]
 .endm
 
-/* All but x16, x17 and x28, and x0 last. */
-.macro each_general operation, base
+/* Those that an unwinder needs, but for x28. */
+.macro each_lasting operation, base
     pair \operation, \base, 29, 30
     pair \operation, \base, 26, 27
     pair \operation, \base, 24, 25
     pair \operation, \base, 22, 23
     pair \operation, \base, 20, 21
     pair \operation, \base, 18, 19
+.endm
+
+/* All but x16, x17 and x28, and x0 last. */
+.macro each_general operation, base
+    each_lasting \operation, \base
     pair \operation, \base, 14, 15
     pair \operation, \base, 12, 13
     pair \operation, \base, 10, 11
@@ -89,6 +94,17 @@
     .cfi_escape CFA_EXPRESSION, \register, 3, OP_BASE_REGISTER + 28, \offset & 0x7f | 0x80, \offset >> 7
 .endm
 
+/* A parked thread runs its handlers natively, and can be cancelled by one. So wherever it has
+ * signals unblocked, an unwinder must find the way on. x30 is the program's, so another column
+ * carries the return address. */
+.macro start_parked_frame
+    .cfi_startproc simple
+    .cfi_return_column 16
+    .cfi_def_cfa sp, 0
+    saved_in_thread 16, AT_PARKED_PC
+    saved_in_thread 28, AT_PARKED_STOLEN
+.endm
+
     .bss
 label intercepted_calls
     .zero 1 << 16
@@ -109,6 +125,7 @@ label isa_gate_filter
     cbz w17, isa_gate_call
     mov w16, #REASON_CALL
     b isa_enter_runtime
+    start_parked_frame
 label isa_gate_held
     set_state STATE_IN_CACHE
     mov w16, #REASON_CALL_HELD
@@ -123,17 +140,9 @@ label isa_gate_call
     cbz w17, isa_gate_held
     pair ldp, x28, 16, 17
 label isa_gate_trap
-    /* A parked thread can be cancelled natively, so the unwinder has to get past here. x30 is the
-     * program's, so another column carries the return address. */
-    .cfi_startproc simple
-    .cfi_return_column 16
-    .cfi_def_cfa sp, 0
-    saved_in_thread 16, AT_CALL_RETURN
-    saved_in_thread 28, AT_CALL_STOLEN
     svc #0
 label isa_gate_return
     pair stp, x28, 16, 17
-    .cfi_endproc
 label isa_gate_returned
     ldr x16, [x28, #AT_CALL_STOLEN]
     str x16, [x28, #AT_GENERAL(28)]
@@ -155,12 +164,12 @@ label isa_enter_saved
     mrs x1, nzcv
     stp x0, x1, [x28, #AT_STACK]
     /* At the program's own system call, the vectors are dead. Its reasons are the last ones. */
-    ldr w19, [x28, #AT_HAS_SVE]
+    ldr w9, [x28, #AT_HAS_SVE]
     add w16, w16, #(1 << 32) - REASON_CALL
     lsr w16, w16, #2
     cbnz w16, 1f
-    mov w19, #0
-1:  cbz w19, isa_enter_blocking
+    mov w9, #0
+1:  cbz w9, isa_enter_blocking
     each_vector str
     each_predicate str
     rdffr p0.b
@@ -171,7 +180,8 @@ label isa_enter_blocking
     adr x1, all_signals
     add x2, x28, #AT_MASK
     set_signal_mask
-    stp xzr, x19, [x28, #AT_FRAME]
+    stp xzr, x9, [x28, #AT_FRAME]
+    .cfi_endproc
     mov sp, x28
     mov x0, x28
     bl runtime_enter
@@ -183,6 +193,8 @@ label isa_resume
     ldp x0, x1, [x28, #AT_STACK]
     mov sp, x0
     msr nzcv, x1
+    each_lasting ldp, x28
+    start_parked_frame
     add x1, x28, #AT_MASK
     mov x2, #0
     set_signal_mask
@@ -196,6 +208,7 @@ label isa_leave_unblocked
 1:  each_general ldp, x28
     ldr x17, [x28, #AT_RESUME]
     br x17
+    .cfi_endproc
 label isa_switching_end
 
 /* Goes to the context's pc with that in x0. `ret` needs no landing pad there. A native thread has no
@@ -216,13 +229,22 @@ label isa_resume_spending_first
     pair ldp, x1, 16, 17
     ldr x28, [x1, #AT_GENERAL(28)]
     each_general ldp, x1
+    /* A cancellation that came while the thread was held is handled here. */
+    .cfi_startproc simple
+    .cfi_signal_frame
+    .cfi_return_column 16
+    .cfi_def_cfa sp, CALL_REGISTER_BYTES
+    .cfi_offset 16, -CALL_REGISTER_BYTES
     add x1, sp, #40
     mov x2, #0
     set_signal_mask
     ldr x8, [sp, #32]
     ldp x2, x3, [sp, #16]
     ldp x0, x1, [sp], #CALL_REGISTER_BYTES
+    .cfi_def_cfa_offset 0
+    .cfi_register 16, 0
     ret x0
+    .cfi_endproc
 
 /* sp, x29 and x30 stay as the kernel set them until signals are blocked, so that a nested one can
  * find this frame. */

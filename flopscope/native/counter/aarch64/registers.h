@@ -22,6 +22,8 @@
 #define AT_TARGET 344
 #define AT_REASON 352
 #define AT_HAS_SVE 356
+#define AT_PARKED_STOLEN 360
+#define AT_PARKED_PC 368
 #define AT_VECTORS 432
 #define THREAD_SLAB 0x20000
 #define SLAB_ATTENTION 4
@@ -104,7 +106,8 @@ struct registers {
     uint64_t target;
     uint32_t reason;
     uint32_t has_sve;
-    uint64_t parked_stolen;
+    /* Of a call that was left at the gate. A handler's own calls do not overwrite these. */
+    uint64_t parked_stolen, parked_pc;
     /* The site that `amounts` were last added to. */
     uint64_t amount_site;
     int64_t amounts[2];
@@ -131,6 +134,8 @@ CHECK_OFFSET(call_stolen, AT_CALL_STOLEN);
 CHECK_OFFSET(target, AT_TARGET);
 CHECK_OFFSET(reason, AT_REASON);
 CHECK_OFFSET(has_sve, AT_HAS_SVE);
+CHECK_OFFSET(parked_stolen, AT_PARKED_STOLEN);
+CHECK_OFFSET(parked_pc, AT_PARKED_PC);
 CHECK_OFFSET(vectors, AT_VECTORS);
 _Static_assert(offsetof(struct slab, state) == 0, "state");
 _Static_assert(offsetof(struct slab, attention) == SLAB_ATTENTION && WANTED_NOW == ATTENTION_NOW,
@@ -166,7 +171,7 @@ static inline void gate_arguments(const struct registers *registers, uint64_t *a
  * what that return needs, and put it back. */
 static inline uint64_t gate_park(struct registers *registers) {
     registers->parked_stolen = registers->context.general[STOLEN];
-    return registers->call_return;
+    return registers->parked_pc = registers->call_return;
 }
 
 static inline void gate_unpark(struct registers *registers, uint64_t parked_return) {
