@@ -1,11 +1,14 @@
 """Building for another ISA."""
 
 import subprocess
+from contextlib import closing
 
 import pytest
 from aarch64.arm import configure
 from elftools.elf.elffile import ELFFile
-from support import need_program
+from support import ROOT, need_program
+
+from flopscope.measure.regions import library, rows, store
 
 
 @pytest.mark.parametrize("name", ["flopscope-loader", "libflopscope-counter.so"])
@@ -16,10 +19,22 @@ def test_the_counter_needs_no_relocating(name, lib):
         assert not any(section.num_relocations() for section in elf.iter_sections("SHT_RELA"))
 
 
-def test_an_isa_with_no_counter_builds_the_rest(tmp_path):
-    """With this machine's compiler: it is the processor's name that decides what is built."""
-    configure(tmp_path, "ppc64le", need_program("gcc"))
+def test_power_has_no_counter_but_has_regions(tmp_path):
+    compiler = need_program("powerpc64le-linux-gnu-gcc")
+    configure(tmp_path, "ppc64le", compiler)
     subprocess.run(["cmake", "--build", tmp_path, "-j2"], check=True)
-    built = [path.name for path in (tmp_path / "lib").iterdir()]
-    assert any(name.startswith("libflopscope.so") for name in built)
-    assert not any("loader" in name or "counter" in name for name in built)
+    lib = tmp_path / "lib"
+    assert not any("loader" in path.name or "counter" in path.name for path in lib.iterdir())
+
+    sources = [ROOT / "tests/regions/programs" / name for name in ("scenarios.c", "adds.c")]
+    flags = [f"-I{lib}/include", f"-L{lib}", "-lflopscope", f"-Wl,-rpath,{lib}"]
+    subprocess.run([compiler, *sources, "-o", "scenarios", *flags], cwd=tmp_path, check=True)
+    emulator = [need_program("qemu-ppc64le"), "-L", "/usr/powerpc64le-linux-gnu"]
+    with closing(store.Store(library.SOURCE_NONE, [], b"")) as shared:
+        variables = {store.VARIABLE: shared.location}
+        subprocess.run(
+            [*emulator, "scenarios", "same_name"], env=variables, cwd=tmp_path, check=True
+        )
+        [tree] = shared.read().trees
+    [region], _ = rows.regions_of(tree, rows.no_counts, {}, origin=0)
+    assert (region.path, region.calls) == (["work"], 5)

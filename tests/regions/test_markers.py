@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 
 import pytest
 from support import build
@@ -122,6 +123,20 @@ def test_calls_have_their_min_mean_and_max(kit, scenarios):
     assert nap.seconds == pytest.approx(nap.min_seconds + nap.max_seconds)
     assert nap.mean_seconds == pytest.approx(nap.seconds / 2)
     assert stored.last_left - stored.first_entered >= nap.seconds - 1e-9
+
+
+def test_a_regions_rate_leaves_out_the_time_around_it(kit):
+    run = kit.launch(
+        sys.executable,
+        kit.script("""
+            with flopscope.region("work"):
+                adds(1000)
+            time.sleep(0.3)
+        """),
+    )
+    work = run.rows["work"]
+    assert (work.flops, work.mflops) == (1000, pytest.approx(1000 / work.seconds / 1e6))
+    assert work.seconds + 0.3 <= run.total.seconds
 
 
 def test_the_program_keeps_errno_and_its_descriptor_numbers(kit, scenarios):

@@ -85,10 +85,9 @@ class Session:
         return self._markers.records() if self._loaded else b""
 
     def report_refusal(self) -> None:
-        from flopscope.backends.software import gaps, layout
+        from flopscope.backends.software.inprocess import refusal
 
-        reason = gaps.REASONS[layout.Gap(self._markers.refusal())]
-        self._give_up(f"the software counter cannot take over this process: {reason}")
+        self._give_up(refusal(self._markers.refusal()))
         self.warn_once()
 
     def warn_once(self) -> None:

@@ -120,9 +120,9 @@ static int add_thread(struct perf_set *set, pid_t thread, enum inheritance inher
         }
         int error = errno;
         close_from(set, first);
-        /* Before Linux 6.2, a half-open group can move to a thread that this one has just started,
-         * and then takes no more members. */
-        if (error != EINVAL || events[e].leads || attempts++ == OPEN_ATTEMPTS)
+        /* A half-open group takes no more members if its thread has just ended, nor, before Linux
+         * 6.2, if it has just started another. The errno does not say so. */
+        if (events[e].leads || attempts++ == OPEN_ATTEMPTS)
             return error;
         e = 0;
     }

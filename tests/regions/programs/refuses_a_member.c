@@ -20,6 +20,6 @@ long syscall(long number, ...) {
     if (number != SYS_perf_event_open || leader == -1 || refusals++ >= 2)
         return real(number, a[0], a[1], a[2], a[3], a[4], a[5]);
     fputs("refused\n", stderr);
-    errno = EINVAL;
+    errno = refusals == 1 ? EINVAL : ENODEV;
     return -1;
 }
