@@ -11,7 +11,7 @@ import numpy as np
 from flopscope.bench import host, native
 from flopscope.bench.cpu import Cpu
 from flopscope.bench.trial import GIB, KIB, MIB, Array, Case, Trial, Verdict, uniform
-from flopscope.bench.workloads.maxflops import thread_counts
+from flopscope.bench.workloads.maxflops import stretch, thread_counts
 
 if TYPE_CHECKING:
     from flopscope.bench.gpu import Gpu
@@ -22,9 +22,11 @@ _SCALE = 4.0
 _BYTES_AN_ELEMENT = 24
 _CPU_MEMORY = (256 * MIB, GIB, 2 * GIB, 4 * GIB)
 _TIMES_THE_CACHES = 4
-# What a thread moves in a pass through the first cache. Each further level gets half of it.
+# What a lone thread moves in a pass through the first cache. Each further level gets half of it.
 _FIRST_CACHE_TRAFFIC = 4 * GIB
-_AUDITIONS = 3
+# Threads share memory's bandwidth, so more of them make a longer pass without any stretch.
+_MEMORY_TRAFFIC = GIB
+_AUDITIONS = 5
 _GPU_ELEMENTS = (1 << 24, 1 << 25, 1 << 27, 1 << 28)
 _GPU_CACHE_SWEEPS = 256
 _BUS_BYTES = (16 * MIB, 64 * MIB, 256 * MIB, 512 * MIB)
@@ -36,9 +38,14 @@ def triad_on_cpu(cpu: Cpu, size: int) -> Iterator[Case]:
         for depth, (level, footprint) in enumerate(footprints(busy, threads, size).items()):
             length = max(footprint // _BYTES_AN_ELEMENT // native.TRIAD_BLOCK, 1)
             length *= native.TRIAD_BLOCK
-            traffic = 0 if level == "memory" else _FIRST_CACHE_TRAFFIC >> depth
+            cached = level != "memory"
+            traffic = (
+                stretch(threads) * _FIRST_CACHE_TRAFFIC >> depth if cached else _MEMORY_TRAFFIC
+            )
             sweeps = max(traffic // footprint, 1)
-            prepare = partial(_triad_on_cpu, cpu, threads, length, sweeps, [])
+            # Streaming stores leave the caches, so they have no part in a cache's figure.
+            kernels = [k for k in native.triad_kernels() if not (cached and b"stream" in k.name)]
+            prepare = partial(_triad_on_cpu, cpu, threads, length, sweeps, kernels)
             yield Case(f"triad-{level}{suffix}", 2 * threads * footprint, prepare)
 
 
@@ -55,9 +62,9 @@ def footprints(busy_cores: list[int], threads: int, size: int) -> dict[str, int]
 
 
 def _triad_on_cpu(
-    cpu: Cpu, threads: int, length: int, sweeps: int, chosen: list[native.TriadKernel]
+    cpu: Cpu, threads: int, length: int, sweeps: int, kernels: list[native.TriadKernel]
 ) -> Trial:
-    """`chosen` keeps the fastest kernel, so that the one that was timed is the one counted."""
+    """Only the fastest of `kernels` is left in it, so that the one that was timed is the one counted."""
     # Each thread touches its own arrays first, which puts them in its own node's memory.
     arrays = cpu.each(partial(_arrays, length), threads)
     addresses = [[array.ctypes.data for array in own] for own in arrays]
@@ -70,21 +77,19 @@ def _triad_on_cpu(
         run(kernel, max(sweeps // 8, 1))
         return time.perf_counter() - start
 
-    if not chosen:
-        # Streaming stores leave the caches, so they have no part in a cache's figure.
-        rivals = [one for one in native.triad_kernels() if sweeps == 1 or b"stream" not in one.name]
-        chosen.append(min(rivals * _AUDITIONS, key=seconds))
+    if len(kernels) > 1:
+        kernels[:] = [min(kernels * _AUDITIONS, key=seconds)]
         for a, _, _ in arrays:
             a.fill(0)
     return Trial(
-        run=partial(run, chosen[0], sweeps),
+        run=partial(run, kernels[0], sweeps),
         check=lambda _: Verdict(float(np.max([_error(*own) for own in arrays])), 0),
         flops=2 * threads * length * sweeps,
         bytes_moved=_BYTES_AN_ELEMENT * threads * length * sweeps,
         threads=threads,
         ceiling="bandwidth",
         details={
-            "kernel": chosen[0].name.decode(),
+            "kernel": kernels[0].name.decode(),
             "footprint_bytes": _BYTES_AN_ELEMENT * threads * length,
         },
     )

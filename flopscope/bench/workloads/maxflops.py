@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from flopscope.bench.gpu import Gpu
 
 _CPU_STEPS = (6_000_000, 12_000_000, 24_000_000, 48_000_000)
+# Waking and joining two threads takes 3% of the shortest pass, and more threads wake in turn.
+_LEAST_STRETCH = 3
+_THREADS_PER_STRETCH = 8
 _GPU_STEPS = (1 << 11, 1 << 12, 1 << 14, 1 << 15)
 # As in cuda/ceilings.cu.
 _GPU_CHAINS = 8
@@ -54,6 +57,11 @@ def thread_counts(cpu: Cpu) -> dict[str, int]:
     return {"": len(cpu.cores)} | ({"-1core": 1} if len(cpu.cores) > 1 else {})
 
 
+def stretch(threads: int) -> int:
+    """How many times longer than one thread's a pass must be, to hide the waking of its threads."""
+    return 1 if threads == 1 else _LEAST_STRETCH + threads // _THREADS_PER_STRETCH
+
+
 def on_gpu(gpu: "Gpu", size: int) -> Iterator[Case]:
     results = gpu.multiprocessors * _THREADS_PER_MULTIPROCESSOR * _GPU_CHAINS
     for precision in DTYPES:
@@ -71,7 +79,8 @@ def _after(steps: int, precision: str) -> int:
 
 
 def _chains_on_cpu(cpu: Cpu, kernel: native.PeakKernel, threads: int, size: int) -> Trial:
-    precision, steps = kernel.precision.decode(), _CPU_STEPS[size - 1]
+    precision = kernel.precision.decode()
+    steps = max(_CPU_STEPS[size - 1], _CPU_STEPS[0] * stretch(threads))
     rising = (kernel.fmas + kernel.adds) * kernel.lanes
     right = np.ones(rising + kernel.multiplies * kernel.lanes, DTYPES[precision])
     right[:rising] = _after(steps, precision)
