@@ -2,7 +2,8 @@
 
     python benchmarks/bench_peers.py [likwid] [hpcc] [gpu] [--rounds N]
 
-The peers report means, so our side is each run's median sample, not its best.
+The peers report means, so our side is each run's median sample, not its best. On a CPU, each side's
+best round is compared, since other guests of a shared machine only ever slow it.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_info
-from timing import interleaved, print_table
+from timing import in_turns, interleaved, print_table
 
 from flopscope import tables
 from flopscope.bench import host, runner, workloads
@@ -54,6 +55,10 @@ def giga(device, prepare, what="flops"):
     return getattr(trial, what) / seconds / 1e9
 
 
+def best_rounds(variants, rounds):
+    return {name: max(rates) for name, rates in in_turns(variants, rounds).items()}
+
+
 def row(what, peer, ours, theirs, target):
     return what, f"{ours:,.1f}", f"{theirs:,.1f}", peer, f"{ours / theirs:.1%}", f"{target}%"
 
@@ -77,7 +82,7 @@ def likwid_rows(cpu, rounds):
 
     def contest(what, ours, pattern, *arguments):
         rivals = {k: partial(likwid, k, *arguments) for k in kernels if re.match(pattern, k)}
-        rates = interleaved({"ours": ours, **rivals}, rounds)
+        rates = best_rounds({"ours": ours, **rivals}, rounds)
         best = max(rivals, key=rates.get)
         return row(what, best, rates["ours"], rates[best], 97)
 
@@ -86,10 +91,11 @@ def likwid_rows(cpu, rounds):
     for suffix, threads in workloads.maxflops.thread_counts(cpu).items():
         for precision, pattern in (("fp64", "peakflops_(?!sp|hp)"), ("fp32", "peakflops_sp")):
             own = [c for c in peaks if precision in c.name and ("1core" in c.name) == bool(suffix)]
-            case = max(own[-2:], key=lambda case: giga(cpu, case.prepare))
+            widest = {case.name: partial(giga, cpu, case.prepare) for case in own[-2:]}
+            rates = best_rounds(widest, rounds)
+            name = max(rates, key=rates.get)
             arguments = 16384 * threads, threads, "MFlops/s", LIKWID_SECONDS * 5e5
-            ours = partial(giga, cpu, case.prepare)
-            yield contest(f"{case.name}, GFLOPS", ours, pattern, *arguments)
+            yield contest(f"{name}, GFLOPS", widest[name], pattern, *arguments)
         for level, footprint in bandwidth.footprints(cpu.cores[:threads], threads, 2).items():
             case = triads[f"triad-{level}{suffix}"]
             ours = partial(giga, cpu, case.prepare, "bytes_moved")
@@ -118,7 +124,7 @@ def hpcc_rows(cpu, rounds):
     kernels = threadpool_info()[0]["architecture"]
     blas = f"OpenBLAS, {kernels}" if "openblas" in libraries.stdout else "the reference BLAS"
     ours = partial(giga, cpu, partial(dense.solve, cpu, HPL_ORDER))
-    rates = interleaved({"ours": ours, "hpcc": partial(hpcc, len(cpu.cores), kernels)}, rounds)
+    rates = best_rounds({"ours": ours, "hpcc": partial(hpcc, len(cpu.cores), kernels)}, rounds)
     yield row(f"linpack, N = {HPL_ORDER}, GFLOPS", f"hpcc on {blas}", *rates.values(), 100)
 
 

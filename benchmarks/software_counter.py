@@ -11,19 +11,22 @@ import os
 import re
 import resource
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from timing import interleaved, print_table
+from timing import in_turns, print_table
 
 from flopscope.backends import Launch
 from flopscope.backends.software import SoftwareBackend
 from flopscope.profile import FORMAT, Profile, Sample
 
 POLL_SECONDS = 0.001
+# valgrind emulates FMAs, so a DGEMM would take most of an hour.
+CALLGRIND_LIMIT = 60
 PROGRAMS = Path(__file__).parent / "programs"
 ENVIRONMENT = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "2"}
 DGEMM = "import numpy; a = numpy.ones((2000, 2000))\nfor _ in range(%d): a @ a"
@@ -118,33 +121,50 @@ def counted(measure, command, folder):
     return figure
 
 
+def under_callgrind(command, folder, alone):
+    """Its wall time over `alone`."""
+    began = time.perf_counter()
+    child = start(
+        plain(["valgrind", "-q", "--tool=callgrind", "--dump-instr=yes", *command]), folder
+    )
+    try:
+        assert child.wait(CALLGRIND_LIMIT * alone) == 0, command
+    except subprocess.TimeoutExpired:
+        child.kill()
+        child.wait()
+        return f"over {CALLGRIND_LIMIT}"
+    return f"{(time.perf_counter() - began) / alone:.0f}"
+
+
 def row(name, command, folder, options):
     clock = cpu_seconds if options.cpu_time else wall_seconds
-    seconds = interleaved(
+    times = in_turns(
         {
             "plain": lambda: clock(plain(command), folder),
             "counted": lambda: counted(clock, command, folder),
         },
         options.rounds,
     )
+    ratios = [ours / alone for ours, alone in zip(times["counted"], times["plain"], strict=True)]
+    low, median, high = statistics.quantiles(ratios, method="inclusive")
+    alone = statistics.median(times["plain"])
     added = counted(peak_megabytes, command, folder) - peak_megabytes(plain(command), folder)
     cells = [
         name,
-        f"{seconds['plain']:.2f}",
-        f"{seconds['counted'] / seconds['plain']:.2f}",
-        f"{seconds['counted'] - seconds['plain']:+.2f}",
+        f"{alone:.2f}",
+        f"{median:.2f}",
+        f"{low:.2f} to {high:.2f}",
         f"{added:.0f}",
     ]
     if options.callgrind:
-        tool = ["valgrind", "-q", "--tool=callgrind", "--dump-instr=yes"]
-        cells.append(f"{clock(plain(tool + command), folder) / seconds['plain']:.0f}")
+        cells.append(under_callgrind(command, folder, alone))
     return cells
 
 
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--callgrind", action="store_true", help="one run each; takes an hour")
+    parser.add_argument("--callgrind", action="store_true", help="one run each; adds 20 minutes")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
@@ -154,7 +174,7 @@ def main():
             for name, command in workloads(Path(folder)).items()
             if name in options.names or not options.names
         ]
-    header = ["Program", "Uncounted s", "Counted / uncounted", "Added s", "Added MB"]
+    header = ["Program", "Uncounted s", "Counted / uncounted", "Middle half", "Added MB"]
     print_table(header + ["callgrind / uncounted"] * options.callgrind, rows)
 
 

@@ -13,13 +13,18 @@ def wall_seconds(command: Sequence[object], **options) -> float:
     return time.perf_counter() - start
 
 
-def interleaved(variants: Mapping[str, Callable[[], float]], rounds: int = 7) -> dict[str, float]:
-    """The median of what each variant returns."""
+def in_turns(variants: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """What each variant returns, round by round."""
     results: dict[str, list[float]] = {name: [] for name in variants}
     for _ in range(rounds):
         for name, measure in variants.items():
             results[name].append(measure())
-    return {name: statistics.median(values) for name, values in results.items()}
+    return results
+
+
+def interleaved(variants: Mapping[str, Callable[[], float]], rounds: int = 7) -> dict[str, float]:
+    """The median of what each variant returns."""
+    return {name: statistics.median(values) for name, values in in_turns(variants, rounds).items()}
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
