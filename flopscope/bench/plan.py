@@ -70,8 +70,8 @@ def _gpus(choice: str, ranks: Ranks, exact: bool) -> "list[Gpu]":
     except ImportError as error:
         raise FlopscopeError(
             f"--device {choice} needs CuPy ({str(error).strip().splitlines()[0]}). Install "
-            "flopscope's `cuda12` or `cuda13` extra, whichever CUDA version nvidia-smi shows, and "
-            "that CUDA toolkit."
+            "the CUDA toolkit that nvidia-smi names, and flopscope with the `cuda12` or `cuda13` "
+            "extra, as `pip install '.[cuda13]'` in its clone."
         ) from None
     cards = gpu.cards()
     chosen = [card for card in cards if choice in ("gpu", card.name)]

@@ -26,7 +26,7 @@ class Ranks:
         except (ImportError, RuntimeError) as error:
             raise FlopscopeError(
                 f"bench needs mpi4py under a parallel launcher ({str(error).splitlines()[0]}). "
-                "Install flopscope's `mpi` extra, or `pip install mpi4py`."
+                "Install flopscope again with its extra, as `pip install '.[mpi]'` in its clone."
             ) from None
         self._world = MPI.COMM_WORLD
         if self.job.size and self._world.size != self.job.size:

@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from flopscope.backends.software.inprocess import is_launched
 from flopscope.bench.cpu import Cpu
 from flopscope.bench.plan import Step
 from flopscope.bench.ranks import Ranks
@@ -27,6 +28,11 @@ def fill(
     starting: Callable[[str], object],
 ) -> None:
     """`starting` hears of each step twice. Counting comes last, since it cannot be fully undone."""
+    if is_launched():
+        profile.notes.append(
+            "The timed passes too were counted, by `flopscope run`, which changes their rates. "
+            "Run `flopscope bench` alone."
+        )
     # A host's ranks start each timing together, so that they contend as a real job's would. One
     # that has fewer cases than another still meets it as often.
     meetings = max(ranks.on_host(len(steps)))

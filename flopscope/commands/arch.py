@@ -7,6 +7,7 @@ import msgspec
 
 from flopscope import formula, machine, table_check, tables
 from flopscope.commands import say
+from flopscope.commands.parameters import PATH, TABLE
 from flopscope.commands.printing import Printer
 from flopscope.errors import InputError
 from flopscope.reports import arch, text
@@ -54,7 +55,7 @@ def list_(format_: str) -> int:
 
 
 @command.command()
-@click.argument("name")
+@click.argument("name", type=TABLE)
 @_format_option
 def show(name: str, format_: str) -> None:
     """Show the events, formulas and caveats of a table.
@@ -78,7 +79,7 @@ def show(name: str, format_: str) -> None:
 
 
 @command.command()
-@click.argument("file", required=False)
+@click.argument("file", required=False, type=PATH)
 def check(file: str | None) -> int:
     """Check one table's fields and meaning, or those of every table.
 

@@ -12,6 +12,7 @@ import click
 from flopscope import machine, profile_file
 from flopscope.bench.ranks import Ranks
 from flopscope.commands import say
+from flopscope.commands.parameters import PATH
 from flopscope.commands.printing import Printer
 from flopscope.errors import FlopscopeError
 from flopscope.measure.naming import output_for
@@ -59,7 +60,9 @@ def _device(_context: click.Context, _option: click.Parameter, value: str) -> st
     help="How a GPU is counted: an upper bound in one pass, or exactly, by slow replay.",
 )
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table")
-@click.option("-o", "--output", metavar="PROFILE", help="Save, for `report --peak` and `compare`.")
+@click.option(
+    "-o", "--output", metavar="PROFILE", type=PATH, help="Save, for `report --peak` and `compare`."
+)
 def command(
     names: tuple[str, ...], size: int, device: str, gpu: str, form: str, output: str | None
 ) -> int:

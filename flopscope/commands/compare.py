@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from flopscope.commands import say
+from flopscope.commands.parameters import PATH
 from flopscope.commands.printing import Printer
 from flopscope.comparison import side_by_side
 from flopscope.comparison.fairness import regressions
@@ -20,7 +21,7 @@ def _ratio(context: click.Context, option: click.Parameter, value: float | None)
 
 
 @click.command("compare")
-@click.argument("profiles", metavar="PROFILE...", nargs=-1, required=True)
+@click.argument("profiles", metavar="PROFILE...", nargs=-1, required=True, type=PATH)
 @click.option(
     "--format",
     "form",
@@ -29,8 +30,8 @@ def _ratio(context: click.Context, option: click.Parameter, value: float | None)
     show_default=True,
     help="What to print.",
 )
-@click.option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
-@click.option("--plots", metavar="FOLDER", help="Also save the plots, as SVG and PNG.")
+@click.option("-o", "--output", metavar="FILE", type=PATH, help="Write here, not to stdout.")
+@click.option("--plots", metavar="FOLDER", type=PATH, help="Also save the plots, as SVG and PNG.")
 @click.option(
     "--fail-below",
     type=float,

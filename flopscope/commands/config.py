@@ -27,6 +27,8 @@ def command(
       cc solve.c $(flopscope config --cflags --libs)
       gfortran $(flopscope config --fortran-source) solve.f90 $(flopscope config --libs)
       cmake -B build -Dflopscope_DIR="$(flopscope config --cmake-dir)"
+
+    Where flopscope's path has spaces, the flags come quoted, so give the command to `eval`.
     """
     link = [f"-L{paths.LIB}", f"-Wl,-rpath,{paths.LIB}", "-lflopscope"]
     # Flags are quoted as pkg-config quotes them, for make and eval. A path is printed as it is.

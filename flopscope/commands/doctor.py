@@ -5,6 +5,7 @@ import msgspec
 
 from flopscope import doctor
 from flopscope.backends.selfcheck import Check
+from flopscope.commands.parameters import TABLE
 from flopscope.commands.printing import Printer
 from flopscope.reports import text
 from flopscope.reports.terminal_layout import YELLOW, Page, Style
@@ -25,7 +26,9 @@ _NAME_COLUMNS = 10
     default="table",
     help="The JSON names no person or host. Send it in to confirm a table.",
 )
-@click.option("--table", metavar="NAME|FILE", help="Try this table, not the one for this CPU.")
+@click.option(
+    "--table", metavar="NAME|FILE", type=TABLE, help="Try this table, not the one for this CPU."
+)
 def command(kind: str, table: str | None) -> None:
     """Say which backends work here, and for each that does not, the cause and the fix.
 

@@ -6,6 +6,7 @@ import click
 
 from flopscope import profile_file
 from flopscope.commands import say
+from flopscope.commands.parameters import PATH, TABLE
 from flopscope.commands.printing import Printer
 from flopscope.importers import import_file
 from flopscope.measure.redaction import storable
@@ -20,11 +21,14 @@ def _positive(context: click.Context, option: click.Parameter, value: float | No
 
 
 @click.command("import")
-@click.argument("file")
-@click.option("-o", "--output", metavar="PROFILE", required=True, help="The profile to write.")
+@click.argument("file", type=PATH)
+@click.option(
+    "-o", "--output", metavar="PROFILE", type=PATH, required=True, help="The profile to write."
+)
 @click.option(
     "--table",
     metavar="NAME|FILE",
+    type=TABLE,
     help="The chip or machine that counted. Needed where the file does not say.",
 )
 @click.option(

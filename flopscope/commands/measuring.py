@@ -12,6 +12,7 @@ from flopscope.backends import Backend
 from flopscope.backends.choose import choose_cpu_backend
 from flopscope.backends.gpu import backend_for
 from flopscope.commands import say
+from flopscope.commands.parameters import PATH, TABLE
 from flopscope.measure import naming
 from flopscope.measure.process_tree import ProcessTree
 from flopscope.measure.recorder import Recorder
@@ -52,7 +53,7 @@ _OPTIONS = (
         "-o",
         "--output",
         metavar="PROFILE",
-        type=click.Path(readable=False),
+        type=PATH,
         help="Save here. %r, %h and %p stand for rank, host and pid.  [default: a new name]",
     ),
     click.option(
@@ -67,7 +68,9 @@ _OPTIONS = (
         default="auto",
         help="How to count on NVIDIA GPUs.",
     ),
-    click.option("--table", metavar="NAME|FILE", help="Use this table, not the one for this CPU."),
+    click.option(
+        "--table", metavar="NAME|FILE", type=TABLE, help="Use this table, not the one for this CPU."
+    ),
     click.option(
         "--interval",
         metavar="SECONDS",

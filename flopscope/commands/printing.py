@@ -38,8 +38,15 @@ class Printer:
         self.style = Style() if self._output else style_for(sys.stdout)
 
     def write(self, text: str) -> None:
-        text = text if text.endswith("\n") else text + "\n"
+        data = (text.removesuffix("\n") + "\n").encode(errors="backslashreplace")
         if self._output:
-            self._output.write(text.encode(errors="backslashreplace"))
-        else:
-            click.echo(text.encode(errors="backslashreplace"), nl=False)
+            self._output.write(data)
+            return
+        try:
+            click.echo(data, nl=False)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects.
+        except OSError as error:
+            raise FlopscopeError(
+                f"cannot write standard output: {error.strerror}. Send it somewhere else."
+            ) from None

@@ -8,6 +8,7 @@ import click
 
 from flopscope import profile_file
 from flopscope.commands import say
+from flopscope.commands.parameters import PATH, TABLE
 from flopscope.commands.printing import Printer
 from flopscope.profile import Profile
 from flopscope.reports import json, terminal
@@ -17,11 +18,9 @@ from flopscope.summary import Summary, summarise_files
 if TYPE_CHECKING:
     from flopscope.prediction import Prediction
 
-_PATH = click.Path(readable=False)
-
 
 @click.command("report")
-@click.argument("paths", metavar="PROFILE...", nargs=-1, required=True, type=_PATH)
+@click.argument("paths", metavar="PROFILE...", nargs=-1, required=True, type=PATH)
 @click.option(
     "--format",
     "form",
@@ -29,11 +28,15 @@ _PATH = click.Path(readable=False)
     default="table",
     help="html is one page that opens offline; trace is for Perfetto.",
 )
-@click.option("-o", "--output", metavar="FILE", type=_PATH, help="Write here, not to stdout.")
-@click.option("--table", metavar="NAME|FILE", help="Normalise by this table, not the stored one.")
-@click.option("--as", "as_table", metavar="TABLE", help="Predict what that chip's counters read.")
-@click.option("--peak", metavar="PROFILE", type=_PATH, help="A roofline's ceilings, from bench.")
-@click.option("--plots", metavar="FOLDER", type=_PATH, help="Also save the plots here.")
+@click.option("-o", "--output", metavar="FILE", type=PATH, help="Write here, not to stdout.")
+@click.option(
+    "--table", metavar="NAME|FILE", type=TABLE, help="Normalise by this table, not the stored one."
+)
+@click.option(
+    "--as", "as_table", metavar="TABLE", type=TABLE, help="Predict what that chip's counters read."
+)
+@click.option("--peak", metavar="PROFILE", type=PATH, help="A roofline's ceilings, from bench.")
+@click.option("--plots", metavar="FOLDER", type=PATH, help="Also save the plots here.")
 def command(
     paths: tuple[str, ...],
     form: str,

@@ -8,6 +8,7 @@ import click
 
 from flopscope.commands import say
 from flopscope.commands.measuring import Measurement, Options, measuring_options
+from flopscope.commands.parameters import PATH
 from flopscope.errors import FlopscopeError
 from flopscope.measure import naming, ranks, relay
 from flopscope.measure.caller import Caller
@@ -25,9 +26,7 @@ from flopscope.profile_file import is_profile
     is_flag=True,
     help="Run COMMAND a second time, uncounted, and divide by that time.",
 )
-@click.argument(
-    "words", metavar="COMMAND...", nargs=-1, required=True, type=click.Path(readable=False)
-)
+@click.argument("words", metavar="COMMAND...", nargs=-1, required=True, type=PATH)
 def command(words: tuple[str, ...], retime: bool, **given: Any) -> int:
     """Count the FLOPs of COMMAND, report them on stderr, and save a profile.
 

@@ -6,6 +6,7 @@ from flopscope.comparison.findings import main_kind
 from flopscope.comparison.rows import Run, Side
 from flopscope.comparison.sides import why_unfinished
 from flopscope.comparison.wording import same
+from flopscope.comparison.workloads import cards_in_turn
 from flopscope.reports import text
 from flopscope.reports.listing import listed
 from flopscope.summary import Summary
@@ -38,7 +39,7 @@ def regressions(runs: Sequence[Run], least: float) -> list[str]:
     failures = []
     for run in runs:
         if not run.finished:
-            failures.append(f"{run.label} did not finish")
+            failures.append(f"{run.label} failed or did not finish")
         elif not run.seconds:
             failures.append(f"{run.label} has no time")
         elif run.speedup is None and runs[0].seconds:
@@ -52,7 +53,7 @@ def regressions(runs: Sequence[Run], least: float) -> list[str]:
 
 def _about_pair(base: Side, side: Side) -> Iterator[str]:
     a, b = base.run, side.run
-    if side.typical.benchmarks:
+    if base.typical.benchmarks or side.typical.benchmarks:
         yield from _about_workloads(base, side)
         return
     if a.flops is not None and b.flops is not None and not same(a.flops, b.flops):
@@ -111,7 +112,10 @@ def _about_run(side: Side) -> Iterator[str]:
     run = side.run
     for why in filter(None, map(why_unfinished, side.repeats)):
         subject = f"A repeat of {run.label}" if run.repeats > 1 else run.label
-        yield f"{subject} {why}, so its time and work may be short."
+        doubt = "rates are in doubt" if side.typical.benchmarks else "time and work may be short"
+        yield f"{subject} {why}, so its {doubt}."
+    if cards_in_turn(side.typical):
+        yield f"{run.label} ran on several cards in turn. Each figure is the slowest card's."
     if run.quality in _DOUBTS and not side.typical.benchmarks:
         yield (
             f"The quality of {run.label} is {run.quality}: {_DOUBTS[run.quality]}. "

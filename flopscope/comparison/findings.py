@@ -17,7 +17,7 @@ _SOFTWARE_NATIVE = "The software counter's native count is the number of arithme
 
 def finding(base: Side, side: Side) -> Finding:
     a, b = base.run, side.run
-    if side.typical.benchmarks:
+    if base.typical.benchmarks or side.typical.benchmarks:
         return _of_workloads(a, side)
     clauses = filter(None, (_native_clause(a, b), _work_clause(a, b), _speed_clause(a, b)))
     return Finding(
@@ -38,11 +38,12 @@ def _of_workloads(a: Run, side: Side) -> Finding:
     if not b.speedup:
         return Finding(verdict=f"{b.label} and {a.label} have no workload in common.", reasons=[])
     (least, worst), (most, best) = ranked[0], ranked[-1]
+    rate = "the same rate" if same(b.speedup, 1) else f"{factor(b.speedup)} times the rate"
     return Finding(
-        verdict=f"{b.label} against {a.label}: {factor(b.speedup)} times the rate, as the "
+        verdict=f"{b.label} against {a.label}: {rate}, as the "
         f"geometric mean of {text.plural(len(ranked), 'workload')}.",
         reasons=[f"They range from {factor(least)} for {worst} to {factor(most)} for {best}."]
-        * (len(ranked) > 1),
+        * (not same(least, most)),
     )
 
 

@@ -11,6 +11,7 @@ from flopscope import peaks
 from flopscope.comparison import workloads
 from flopscope.comparison.rows import Region, Run, Side
 from flopscope.normalise import Figures, combine
+from flopscope.reports.listing import listed
 from flopscope.summary import RegionRow, Summary
 
 # Work of unknown kind below this share cannot move a percentage as it is printed.
@@ -48,10 +49,15 @@ def side_of(label: str, repeats: list[Summary], baseline: Side | None) -> Side:
         run.speedup = statistics.geometric_mean(speedups) if speedups else None
     else:
         regions = _regions(label, repeats, baseline)
+        if baseline and baseline.typical.benchmarks:
+            run.speedup = None
     return Side(run=run, regions=regions, repeats=repeats, typical=typical)
 
 
 def why_unfinished(summary: Summary) -> str | None:
+    wrong = dict.fromkeys(row.name for row in summary.benchmarks if not row.passed)
+    if wrong and summary.exit_status:
+        return f"gave a wrong answer in {listed(wrong)}"
     if summary.exit_status:
         return f"ended with status {summary.exit_status}"
     if summary.job and summary.job.missing_ranks:

@@ -19,12 +19,21 @@ class Workload(NamedTuple):
 
 
 def of(summary: Summary) -> dict[str, Workload]:
-    """A workload goes by its name alone, unless one process ran it on several cards."""
-    several = not summary.ranks and len({row.device for row in summary.benchmarks}) > 1
+    """Ranks run together, so they add up. Cards run in turn, so the slowest stands for them."""
     copies: dict[str, list[BenchmarkRow]] = defaultdict(list)
     for row in summary.benchmarks:
-        copies[f"{row.name} ({row.device})" if several else row.name].append(row)
+        copies[row.name].append(row)
+    if cards_in_turn(summary):
+        copies = {name: [min(rows, key=_rate)] for name, rows in copies.items()}
     return {name: _together(rows) for name, rows in copies.items()}
+
+
+def cards_in_turn(summary: Summary) -> bool:
+    return not summary.ranks and len({row.device for row in summary.benchmarks}) > 1
+
+
+def _rate(row: BenchmarkRow) -> float:
+    return row.passed * (mflops(row.expected_flops or row.bytes_moved, row.seconds) or 0)
 
 
 def _together(rows: Sequence[BenchmarkRow]) -> Workload:

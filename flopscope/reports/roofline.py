@@ -203,9 +203,10 @@ def _other_device(benched: str | None, used: str | None) -> Iterator[str]:
 def _byte_events(summary: Summary, table: str | None, device: str) -> str:
     events = summary.tables[table].events if table in summary.tables else {}
     read = {row.name for row in summary.events if row.device.startswith(device)}
+    of_bytes = [name for name, event in events.items() if event.measures.startswith("bytes")]
+    # A backend may store them as bytes alone, without their names.
     meanings = [
-        f"{name} ({event.meaning.rstrip('.')})" if event.meaning else name
-        for name, event in events.items()
-        if name in read and event.measures.startswith("bytes")
+        f"{name} ({meaning.rstrip('.')})" if (meaning := events[name].meaning) else name
+        for name in [name for name in of_bytes if name in read] or of_bytes
     ]
     return f"Bytes are those counted by {' and '.join(meanings) or 'the backend'}."

@@ -96,6 +96,8 @@ def _time(summary: Summary) -> str:
     if total.seconds is None:
         return "not known, so there are no rates"
     seconds = text.seconds(total.seconds)
+    if summary.benchmarks:
+        return f"{seconds}, the workloads' best passes together"
     if total.timing == "retimed":
         counted = text.seconds(summary.counted_seconds)
         return f"{seconds}, of a second run without counting (the counted run took {counted})"

@@ -24,6 +24,12 @@ def on_one_core():
     os.sched_setaffinity(0, host.cores()[:1])
 
 
+def test_rates_taken_under_the_launcher_are_flagged(tmp_path):
+    run = "run", "-q", "--backend", "software", "-o", tmp_path / "run.json"
+    assert "The timed passes too were counted" in flopscope(*run, FLOPSCOPE, "bench", "scan").stdout
+    assert "The timed passes" not in flopscope("bench", "scan").stdout
+
+
 def patched(change, *arguments, launcher=()):
     """The command, after a few lines of Python have broken something."""
     program = f"import sys\n{change}\nfrom flopscope.commands import main\nsys.exit(main())"
@@ -182,7 +188,7 @@ def test_bad_input_gets_one_line(tmp_path, arguments, status, cause):
 @pytest.mark.parametrize(
     ("module", "variable", "arguments", "extra"),
     [
-        ("mpi4py", "PMI_RANK", [], "`mpi` extra"),
+        ("mpi4py", "PMI_RANK", [], "'.[mpi]'"),
         ("cupy", "FLOPSCOPE_CUPTI", ["--device", "gpu"], "`cuda13` extra"),
     ],
 )

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from itertools import permutations
 
 import made_profiles
 import pandas
@@ -17,6 +18,7 @@ from flopscope.comparison.fairness import regressions
 from flopscope.profile import FORMAT, Profile
 from flopscope.reports import compare, html
 from flopscope.reports.terminal_layout import Style
+from flopscope.summary import summarise
 
 # Two readings of one SAXPY of 1e8 elements, published with LIKWID.jl.
 CASCADE_LAKE = """event,count
@@ -242,6 +244,37 @@ def test_workloads_compare_as_regions():
     assert speedups == {"triad": 0.25, "peak-fp64": 1, "broken": None}
 
 
+def test_a_bench_profile_and_a_run_have_no_speed_up_in_either_order():
+    for pair in permutations([made.bench(retimed_seconds=0.3), made.solver()]):
+        comparison = a_and_b(*pair)
+        assert comparison.runs[1].speedup is None
+        assert "no workload in common" in comparison.findings[0].verdict
+
+
+def test_the_slowest_card_stands_for_a_node():
+    node = made.bench()
+    node.benchmarks = [
+        replace(row, device=f"gpu:{card}", seconds=[seconds])
+        for card, seconds in enumerate((0.1, 0.4, 0.2))
+        for row in node.benchmarks
+    ]
+    comparison = a_and_b(made.bench(), node)
+    assert comparison.runs[1].speedup == pytest.approx(0.25)
+    assert any("slowest card" in warning for warning in comparison.warnings)
+
+
+def test_a_wrong_answer_is_named():
+    comparison = a_and_b(made.bench(), made.bench(exit_status=1))
+    assert any("gave a wrong answer in broken" in warning for warning in comparison.warnings)
+
+
+def test_a_workloads_row_on_the_page_has_its_quality_and_bandwidth():
+    profile = made.bench(cpu=replace(made_profiles.SOFTWARE, quality="upper_bound"))
+    profile.benchmarks[1].counts = made_profiles.counts(add=10**8)
+    row = html.render(summarise([profile])).partition(">triad</th>")[2].partition("</tr>")[0]
+    assert "upper bound" in row and "<td>10.0</td>" in row
+
+
 def test_a_workload_of_a_job_is_all_its_ranks():
     def rank(seconds):
         profile = made.bench(cpu=made_profiles.SOFTWARE, label="job")
@@ -294,7 +327,7 @@ def test_gpu_energy_and_peak():
         (made.software(2.5), "B has a speed-up of 0.4"),
         (made.software(2.0001), "B has a speed-up of 0.4999"),
         (made.software(None), "B has no time"),
-        (made.software(0.1, exit_status=1), "B did not finish"),
+        (made.software(0.1, exit_status=1), "B failed or did not finish"),
     ],
 )
 def test_the_regression_check(other, failure):

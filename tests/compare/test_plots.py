@@ -43,6 +43,12 @@ def test_the_ceiling_from_the_table():
     assert "comes from the zen2 table: 4 cores at 2,000 MHz, 16 FLOPs a cycle" in about
 
 
+def test_the_bytes_are_named_where_the_backend_kept_only_their_sum():
+    profile = made.solver_with_gpu()
+    del profile.gpus[0].counts.events["dram_read"]
+    assert "dram_read (Bytes read from DRAM)" in roofline_of(profile, which=1)[1]
+
+
 def test_a_gpu_has_its_own_roofline():
     roofline, about = roofline_of(made.solver_with_gpu(), made.bench(), which=1)
 

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -177,6 +178,23 @@ def test_pytorch(tmp_path):
     variables = {"CUDA_VISIBLE_DEVICES": "", "MKL_CBWR": "AUTO"}
     run = unchanged(tmp_path, sys.executable, "-c", script, variables=variables)
     assert exact(run) == pytest.approx(2 * 2000**3, rel=0.02)
+
+
+@long
+def test_pytorchs_fused_attention(tmp_path):
+    """Counters that go by a list of operators have read 0 for it."""
+    optional_module("torch")
+    script = """if True:
+        import flopscope, torch
+        q, k, v = torch.rand(3, 1, 12, 64, 64)
+        with flopscope.region("attention") as region:
+            torch.nn.functional.scaled_dot_product_attention(q, k, v)
+        print(region.flops)
+    """
+    counted = int(subprocess.check_output([sys.executable, "-c", script]))
+    scores = 12 * 64 * 64
+    # Two products, and a softmax whose exponential is a short polynomial.
+    assert 0 < counted - 2 * 2 * 64 * scores < 40 * scores
 
 
 @long

@@ -55,7 +55,7 @@ def test_a_full_disk_is_one_line():
     with open("/dev/full", "w") as full:
         done = subprocess.run([FLOPSCOPE, "report", "p.json"], stdout=full, stderr=subprocess.PIPE)
     assert done.returncode == 1
-    assert b"No space left" in done.stderr and done.stderr.count(b"\n") == 1
+    assert b"standard output: No space left" in done.stderr and done.stderr.count(b"\n") == 1
 
 
 def test_a_closed_pipe_is_silent():
@@ -80,12 +80,20 @@ def test_ctrl_c_is_130_without_a_traceback():
 
 
 @pytest.mark.parametrize(
-    ("words", "offered"), [("flopscope rep", "report"), ("flopscope run --backend so", "software")]
+    ("words", "offered"),
+    [
+        ("flopscope rep", "plain,report"),
+        ("flopscope run --backend so", "plain,software"),
+        ("flopscope compare a", "file,a"),
+        ("flopscope import a", "file,a"),
+        ("flopscope arch show lass", "plain,lassen"),
+        ("flopscope import a --table ./my", "file,./my"),
+    ],
 )
 def test_shell_completion(words, offered):
     asked = {"COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
     done = flopscope(env=os.environ | asked | {"_FLOPSCOPE_COMPLETE": "bash_complete"})
-    assert done.stdout == f"plain,{offered}\n"
+    assert done.stdout == f"{offered}\n"
 
 
 @pytest.mark.parametrize("form", ["table", "json", "csv", "html", "trace"])

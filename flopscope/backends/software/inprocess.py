@@ -52,6 +52,11 @@ class Counter:
         return gaps.notes_on(self._session) + self._shapes.notes()
 
 
+def is_launched() -> bool:
+    """Whether `flopscope run` is counting this process in software."""
+    return bool(_ask_launcher(_REQUEST_INTERFACE))
+
+
 def _ask_launcher(request: int) -> int:
     answer = ctypes.c_void_p()
     ctypes.CDLL(None).prctl(layout.COUNTER_PRCTL, ctypes.byref(answer), ctypes.c_long(request))

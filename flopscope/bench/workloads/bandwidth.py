@@ -64,7 +64,7 @@ def footprints(busy_cores: list[int], threads: int, size: int) -> dict[str, int]
 def _triad_on_cpu(
     cpu: Cpu, threads: int, length: int, sweeps: int, kernels: list[native.TriadKernel]
 ) -> Trial:
-    """Only the fastest of `kernels` is left in it, so that the one that was timed is the one counted."""
+    """Only the fastest is left in `kernels`, so that the one timed is the one counted."""
     # Each thread touches its own arrays first, which puts them in its own node's memory.
     arrays = cpu.each(partial(_arrays, length), threads)
     addresses = [[array.ctypes.data for array in own] for own in arrays]
