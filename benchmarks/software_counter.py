@@ -18,6 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy
 from timing import in_turns, print_table
 
 from flopscope.backends import Launch
@@ -146,7 +147,7 @@ def row(name, command, folder, options):
         options.rounds,
     )
     ratios = [ours / alone for ours, alone in zip(times["counted"], times["plain"], strict=True)]
-    low, median, high = statistics.quantiles(ratios, method="inclusive")
+    low, median, high = numpy.percentile(ratios, [25, 50, 75])
     alone = statistics.median(times["plain"])
     added = counted(peak_megabytes, command, folder) - peak_megabytes(plain(command), folder)
     cells = [

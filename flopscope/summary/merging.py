@@ -30,6 +30,8 @@ from flopscope.table_schema import Table
 
 # Later ranks keep their totals, but no timeline or region spans of their own.
 DETAILED_RANKS = 256
+# By TERM and KILL, which the other ranks get when one fails.
+_ENDED_BY_THE_LAUNCHER = (143, 137)
 
 
 def summarise(profiles: Iterable[Profile | InputError], *, whole_job: bool = False) -> Summary:
@@ -94,6 +96,8 @@ class _Merger:
         rank = number if profile.job or self._ranks else None
         detailed = len(self._ranks) < DETAILED_RANKS
         self._notes.add(number, profile.unseen + profile.notes)
+        if profile.gpus and any(region.scope == "thread" for region in profile.regions):
+            self._notes.add(number, ["Regions of thread scope count no GPU work."])
         self._has_unseen_work |= bool(profile.unseen)
         self._counted_seconds = known_max((self._counted_seconds, profile.seconds))
         self._peak_memory = known_max((self._peak_memory, profile.peak_memory_bytes))
@@ -177,7 +181,8 @@ class _Merger:
         machine = MachineRow(**self._machine)
         machine.table = tables.pop() if len(tables) == 1 else None
         functions, lines = self._functions.rows()
-        failed = next((row.exit_status for row in ranks if row.exit_status), None)
+        failures = (row.exit_status for row in ranks if row.exit_status)
+        failed = min(failures, key=_ENDED_BY_THE_LAUNCHER.__contains__, default=None)
         return Summary(
             command=first.command,
             label=first.label,

@@ -298,3 +298,36 @@ for exact in (False, True, False):
 def test_a_process_without_the_launcher_can_switch_modes_between_passes(cards):
     command = [sys.executable, "-c", SWITCHING, cards.libraries / "steps.so"]
     assert subprocess.check_output(command, env=cards.environment).split() == [b"64", b"2", b"64"]
+
+
+OVERLAPPING = f"""
+import ctypes, sys, threading, flopscope
+from flopscope.summary import summarise
+step = ctypes.CDLL(sys.argv[1]).step
+both = threading.Barrier(2)
+def other():
+    with flopscope.region("other"):
+        both.wait(), both.wait()
+with flopscope.region("start", scope="thread"):
+    step(b"use:0")
+threading.Thread(target=other).start()
+both.wait()
+with flopscope.region("main"):
+    step(b"{launch(50_000)}")
+both.wait()
+summary = summarise([flopscope.results()])
+print(summary.gpus[0].flops, *summary.notes)
+"""
+
+
+def test_the_total_of_overlapping_regions_has_each_kernel_once(cards):
+    command = [sys.executable, "-c", OVERLAPPING, cards.libraries / "steps.so"]
+    flops, said = subprocess.check_output(command, env=cards.environment, text=True).split(" ", 1)
+    assert flops == "50000"
+    assert "thread scope count no GPU work" in said
+
+
+def test_the_savers_arithmetic_is_left_out_after_an_abrupt_exit(cards):
+    steps = ("use:0", launch(5), "sleep:3600", "_exit")
+    # The mock CUPTI does 1,000 additions in a save.
+    assert cards.run(*steps, options=("--backend", "software"))["cpu"]["flops"] < 1000

@@ -402,3 +402,9 @@ def test_a_notebook_kernel(software, monkeypatch):
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
+
+
+def test_the_body_runs_where_warnings_are_errors(software):
+    source = "with flopscope.region('body'): print('ran')"
+    done = software.python(source, FLOPSCOPE_BACKEND="abacus", PYTHONWARNINGS="error")
+    assert done.stdout == "ran\n" and "not counted" in done.stderr

@@ -276,3 +276,42 @@ def test_c_and_python_regions_nest_in_each_other(regions_of):
     leaked, held = notes
     assert '"leaked" was still open' in leaked
     assert '"held" went on after' in held
+
+
+def test_functions_that_hide_their_kind(regions_of):
+    rows, _ = regions_of("""
+        import functools, types
+        def logged(function):
+            return functools.wraps(function)(lambda *arguments: function(*arguments))
+        class Solver:
+            async def __call__(self):
+                adds(1000)
+        @flopscope.region("hidden")
+        @logged
+        async def hidden():
+            adds(200)
+            return 7
+        @flopscope.region("steps")
+        @logged
+        def steps():
+            adds(30)
+            yield 1
+        @flopscope.region("old")
+        @types.coroutine
+        def old():
+            adds(4)
+            yield
+        @flopscope.region("cached")
+        @functools.cache
+        def cached():
+            adds(5)
+        async def main():
+            await flopscope.region("object")(Solver())()
+            await old()
+            assert await hidden() == 7
+        asyncio.run(main())
+        assert list(steps()) == [1]
+        cached(), cached()
+        assert cached.cache_info().hits == 1
+    """)
+    assert flops(rows) == {"object": 1000, "hidden": 200, "steps": 30, "old": 4, "cached": 5}

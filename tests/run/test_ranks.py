@@ -253,3 +253,8 @@ def test_regions_pooled_over_ranks_equal_the_ranks_normalised_one_by_one(name):
     ).regions
     assert asdict(row).items() >= asdict(expected).items()
     assert row.self_flops == expected.flops
+
+
+def test_the_status_is_that_of_the_rank_that_failed_and_not_of_those_ended_for_it():
+    ranks = [rank(number, 3, 1, exit_status=status) for number, status in enumerate((143, 3, 137))]
+    assert summarise(ranks).exit_status == 3

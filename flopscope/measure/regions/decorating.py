@@ -3,12 +3,16 @@
 import functools
 import inspect
 import sys
+import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Block = AbstractContextManager[object]
+
+# Of functools.cache. They are its type's, so functools.wraps does not copy them.
+_CACHE_METHODS = ("cache_info", "cache_clear")
 
 
 def decorated(function: Function, region: Block, later_steps: Block) -> Function:
@@ -20,10 +24,38 @@ def decorated(function: Function, region: Block, later_steps: Block) -> Function
         return cast(Function, type(function)(decorated(function.__func__, region, later_steps)))
     if isinstance(function, type) or not callable(function):
         raise TypeError(f"a region decorates a function or a method, not {function!r}")
+    wrapper = (
+        _suspending(function, function, region, later_steps)
+        or _suspending(type(function).__call__, function, region, later_steps)
+        or _plain(function, region, later_steps)
+    )
+    functools.update_wrapper(wrapper, function, (*functools.WRAPPER_ASSIGNMENTS, *_CACHE_METHODS))
+    return cast(Function, wrapper)
 
+
+def _plain(function: Callable[..., Any], region: Block, later_steps: Block) -> Callable[..., Any]:
     def plain(*args: Any, **kwargs: Any) -> Any:
         with region:
             return function(*args, **kwargs)
+
+    # Another decorator may hide a function whose body runs only after the call.
+    hidden = inspect.unwrap(function)
+    going_on = _suspending(hidden, lambda made: made, later_steps, later_steps)
+    if going_on is None:
+        return plain
+
+    def passing_on(*args: Any, **kwargs: Any) -> Any:
+        made = plain(*args, **kwargs)
+        codes = (getattr(made, name, None) for name in ("cr_code", "gi_code", "ag_code"))
+        return going_on(made) if getattr(hidden, "__code__", hidden) in codes else made
+
+    return passing_on
+
+
+def _suspending(
+    kind: object, function: Callable[..., Any], region: Block, later_steps: Block
+) -> Callable[..., Any] | None:
+    """A wrapper that is the same kind of function as `kind`. None if that is a plain one."""
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         with region:
@@ -59,14 +91,12 @@ def decorated(function: Function, region: Block, later_steps: Block) -> Function
             except BaseException as error:
                 step = inner.athrow(error)
 
-    wrapper: Callable[..., Any] = plain
-    if inspect.iscoroutinefunction(function):
-        wrapper = coroutine
-    elif inspect.isgeneratorfunction(function):
-        wrapper = generator
-    elif inspect.isasyncgenfunction(function):
-        wrapper = async_generator
-    return cast(Function, functools.wraps(function)(wrapper))
+    if inspect.iscoroutinefunction(kind):
+        return coroutine
+    if inspect.isgeneratorfunction(kind):
+        flags = getattr(getattr(kind, "__code__", None), "co_flags", 0)
+        return types.coroutine(generator) if flags & inspect.CO_ITERABLE_COROUTINE else generator
+    return async_generator if inspect.isasyncgenfunction(kind) else None
 
 
 def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:

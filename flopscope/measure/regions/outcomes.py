@@ -72,16 +72,12 @@ def profile_of(session: Session | None) -> Profile:
         profile.unseen.append("The total lacks what partial and unavailable regions missed.")
     if session.gpu:
         profile.notes += session.gpu.notes()
+        in_any_region = gpu_counts.get(records.ROOT, {})
         profile.gpus = [
-            msgspec.structs.replace(gpu, counts=_gpu_total(profile, gpu.index))
+            msgspec.structs.replace(gpu, counts=in_any_region.get(gpu.index, Counts()))
             for gpu in session.gpu.gpus()
         ]
     return profile
-
-
-def _gpu_total(profile: Profile, index: int) -> Counts:
-    outermost = (region for region in profile.regions if len(region.path) == 1)
-    return normalise.add_counts(r.gpu_counts[index] for r in outermost if index in r.gpu_counts)
 
 
 def _decoder(session: Session) -> rows.Decoder:

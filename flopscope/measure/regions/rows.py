@@ -41,6 +41,8 @@ _NOTES = (
     "Threads were being started all the while that regions opened their counters, so some may be"
     " missed; begin and end any region before starting them.",
     "The software counter had let go of the process before its first region.",
+    "Region {name} calls a region that is open round it. The work of those calls is in its self"
+    " figure, and not in that region's.",
     "There were more faults in the use of regions than are listed.",
 )
 _STARVED = (

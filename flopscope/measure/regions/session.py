@@ -93,7 +93,11 @@ class Session:
     def warn_once(self) -> None:
         warning, self._warning = self._warning, None
         if warning:
-            warnings.warn(f"flopscope: {warning}", RuntimeWarning, stacklevel=_users_frame())
+            try:
+                warnings.warn(f"flopscope: {warning}", RuntimeWarning, stacklevel=_users_frame())
+            except RuntimeWarning as raised:
+                # Under -W error, it would keep the region's body from running.
+                warnings.showwarning(raised, RuntimeWarning, __file__, 0, line="")
 
     def _start_counting(self) -> None:
         if self.source == library.NOT_LAUNCHED or "FLOPSCOPE_GPU" in os.environ:

@@ -123,9 +123,13 @@ static void after_opening(void) {
         sessions_prepare();
 }
 
+/* The markers never enter their root, so its tally serves for the work done in any region. */
+enum { ANY_REGION = 0 };
+
 static void enter_region(uint32_t region) {
     lock();
     tally_open(tally_of_region(region));
+    tally_open(tally_of_region(ANY_REGION));
     unlock();
     after_opening();
 }
@@ -133,6 +137,7 @@ static void enter_region(uint32_t region) {
 static void leave_region(uint32_t region) {
     lock();
     tally_close(tally_of_region(region));
+    tally_close(tally_of_region(ANY_REGION));
     unlock();
     sessions_boundary();
     /* The process may end before the saver's next tick. */

@@ -26,11 +26,15 @@ static sem_t finish_wanted;
 static atomic_bool finished;
 static void (*tick)(void);
 
+/* Muted counts are only dropped on unmuting, and the program may end while this thread waits. */
 static bool wait_for_finish(void) {
     struct timespec time;
     clock_gettime(CLOCK_REALTIME, &time);
     time = as_timespec(time.tv_sec * SECOND + time.tv_nsec + TICK);
-    return !sem_timedwait(&finish_wanted, &time);
+    unmute(software_counter());
+    bool wanted = !sem_timedwait(&finish_wanted, &time);
+    mute();
+    return wanted;
 }
 
 static bool run_goes_on(void) {

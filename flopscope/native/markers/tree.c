@@ -80,6 +80,10 @@ struct node *tree_find(struct node *parent, struct name name, enum flopscope_sco
     for (node = parent; node; node = node->parent)
         if (node->name_hash == hash && node->scope == scope && node_is_named(node, name)) {
             *recursive = true;
+            if (node != parent && !parent->reenters) {
+                parent->reenters = true;
+                node_note(parent, NOTE_INDIRECT_RECURSION);
+            }
             return node;
         }
 

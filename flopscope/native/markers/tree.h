@@ -19,6 +19,8 @@ struct node {
     enum flopscope_scope scope;
     /* The last reading that was charged to one of its children. */
     uint64_t childs_reading;
+    /* One of its ancestors has been entered from it. */
+    bool reenters;
     size_t name_length;
     char name[];
 };
