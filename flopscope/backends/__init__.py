@@ -43,6 +43,10 @@ class Backend:
         """Put everything counted so far, with notes, into a profile that is new for each call."""
         raise NotImplementedError
 
+    def start_error(self) -> int:
+        """The errno with which its own loader failed to start the program, or 0."""
+        return 0
+
     def stop(self) -> None:
         """Stop counting, and let go of whatever still runs."""
 

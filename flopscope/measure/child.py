@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn
 from flopscope.backends import Launch
 from flopscope.errors import FlopscopeError
 from flopscope.measure.caller import Caller
-from flopscope.measure.executable import CANNOT_RUN, CannotStart
+from flopscope.measure.executable import CANNOT_RUN, refused_by_exec
 from flopscope.measure.process_tree import peak_memory
 
 # What the forked Python may still touch between being measured and its exec.
@@ -54,7 +54,7 @@ class Child:
             error_number = file.read()
         if error_number:
             self.reap()
-            raise CannotStart(name, int(error_number))
+            raise refused_by_exec(name, int(error_number))
 
     def abandon(self) -> None:
         """End it while it is still held."""

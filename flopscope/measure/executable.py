@@ -28,6 +28,15 @@ class CannotStart(FlopscopeError):
         self.status = NOT_FOUND if error_number == errno.ENOENT else CANNOT_RUN
 
 
+def refused_by_exec(name: str, error_number: int) -> CannotStart:
+    """For a file that `resolve` has found."""
+    causes = {
+        errno.ENOENT: "the loader that it names is missing. Build it again on this system.",
+        errno.ENOEXEC: "it is not a program for this machine. `file` shows what it is.",
+    }
+    return CannotStart(name, error_number, causes.get(error_number))
+
+
 def resolve(command: Sequence[str], environment: Mapping[bytes, bytes]) -> Launch:
     name = command[0]
     path = name if "/" in name else _search(name, environment)

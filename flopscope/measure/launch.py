@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from flopscope.backends import Backend, Launch
 from flopscope.measure.caller import Caller
 from flopscope.measure.child import Child, Ending
+from flopscope.measure.executable import refused_by_exec
 from flopscope.measure.recorder import Recorder
 from flopscope.measure.relay import Relay
 from flopscope.profile import Profile
@@ -66,6 +67,8 @@ class Command:
                     pass
         profile = recorder.finish(relay.ended)
         ending = self._reap(child, relay)
+        if error_number := max(backend.start_error() for backend in backends):
+            raise refused_by_exec(self._name, error_number)
 
         profile.exit_status = ending.status
         if not ending.peak_is_bound:

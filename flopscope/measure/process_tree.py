@@ -35,6 +35,7 @@ class ProcessTree(Backend):
         self._command: str | None = None
         self._environment: dict[bytes, bytes] = {}
         self._root = 0
+        self._launched_at = 0
         self._made = time.monotonic()
         self._spent = 0.0
         self._names: set[str] = set()
@@ -52,6 +53,7 @@ class ProcessTree(Backend):
 
     def started(self, pid: int) -> None:
         self._root = pid
+        self._launched_at = int(_started_at(pid) or 0)
 
     def attach(self, pid: int) -> None:
         self._root = pid
@@ -120,7 +122,10 @@ class ProcessTree(Backend):
         survivors = [
             pid
             for pid in sorted(known - {self._root})
-            if (started_at := _started_at(pid)) and self._alive.get(pid, started_at) == started_at
+            if (started_at := _started_at(pid))
+            and self._alive.get(pid, started_at) == started_at
+            # A pid from inside a namespace is some older process's out here.
+            and int(started_at) >= self._launched_at
         ]
         if survivors:
             names = ", ".join(f"{status_field(pid, 'Name')} ({pid})" for pid in survivors[:5])

@@ -92,7 +92,11 @@ class _Witness:
                 self._cat,
                 ["cat"],
                 {},
-                file_actions=[(os.POSIX_SPAWN_DUP2, self._stdin, 0)],
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, self._stdin, 0),
+                    # It would complain of a closed stdout.
+                    (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+                ],
                 setsigmask=signal.valid_signals(),
             )
         except OSError:

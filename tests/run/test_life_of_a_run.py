@@ -111,7 +111,14 @@ def test_a_command_that_cannot_start_leaves_the_old_profile(run, name, status, c
 
 def test_a_binary_of_no_known_format_is_126(run):
     script("junk", "\0\1\2\3" * 100)
-    assert run("./junk").returncode == 126
+    done = run("-q", "-o", "p.json", "./junk")
+    assert (done.returncode, done.stderr.count("\n")) == (126, 1)
+    assert "not a program for this machine" in done.stderr and not Path("p.json").exists()
+
+
+def test_a_closed_stdout_brings_no_complaint(run):
+    done = run("-q", "-o", "p.json", "sleep", "0.2", preexec_fn=lambda: os.close(1))
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_path_is_searched_as_execvp_does(run, tmp_path):

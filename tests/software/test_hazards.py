@@ -38,7 +38,14 @@ PORTABLE = [
     "threads.c",
     "unwinding.cpp",
 ]
-X86_64 = ["faults.c", "generated_code.c", "machine_state.c", "rseq.c", "sampled_pc.c"]
+X86_64 = [
+    "faults.c",
+    "file_code.c",
+    "generated_code.c",
+    "machine_state.c",
+    "rseq.c",
+    "sampled_pc.c",
+]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +69,13 @@ def test_without_the_privilege_to_rename_the_program(name, tmp_path):
     run = counted(tmp_path, program, before=before)
     assert (run.done.returncode, run.done.stdout) == (0, uncounted(*before, program).stdout)
     assert (run.total.flops, run.total.quality) == (run.declared, "exact")
+
+
+def test_a_program_that_was_replaced_never_runs_its_replacement(tmp_path):
+    shell, other = (shutil.copy(shutil.which(name), tmp_path) for name in ("sh", "echo"))
+    before = [] if os.geteuid() else [need_program("setpriv"), "--bounding-set=-all"]
+    script = f"mv {other} {shell}; exec /proc/self/exe -c true"
+    assert counted(tmp_path, shell, "-c", script, before=before).done.stdout == ""
 
 
 def test_a_child_that_loses_its_capabilities_at_exec_is_counted(tmp_path):

@@ -114,8 +114,8 @@ def test_births_signals_and_cancellations_outlast_take_overs(tmp_path):
 def test_attach_counts_what_is_done_meanwhile(target, tmp_path):
     running = target(4000)
     running.work()
-    descriptors = os.listdir(f"/proc/{running.pid}/fd")
     time.sleep(2)
+    descriptors = os.listdir(f"/proc/{running.pid}/fd")
     attached = running.attach()
     for _ in range(5):
         running.work()
@@ -219,3 +219,27 @@ def test_a_child_that_outlives_the_command_is_let_go(tmp_path):
         assert Path(f"/proc/{pid}/stat").read_text().split()[2] == "R"
     finally:
         os.kill(pid, signal.SIGKILL)
+
+
+@x86_64_only
+def test_long_reads_of_memory_devices_stay_whole(tmp_path):
+    script = """if True:
+        import os, threading, flopscope
+        size, lengths = 1 << 24, []
+        def read():
+            device = os.open("/dev/urandom", os.O_RDONLY)
+            for _ in range(10):
+                lengths.extend([len(os.read(device, size)), len(os.getrandom(size))])
+        with flopscope.region("first"):
+            reader = threading.Thread(target=read)
+        reader.start()
+        while reader.is_alive():
+            with flopscope.region("turn"):
+                reader.join(0.02)
+            reader.join(0.02)
+        assert lengths == [size] * 20, lengths
+    """
+    done = uncounted(
+        sys.executable, "-c", script, env=os.environ | {"FLOPSCOPE_BACKEND": "software"}
+    )
+    assert done.returncode == 0, done.stderr

@@ -58,7 +58,7 @@ class SoftwareBackend(Backend):
         session = self._record.session
         notes = gaps.notes_on(session)
         if session.exec_error:
-            notes.append(f"The command could not be started: {os.strerror(session.exec_error)}.")
+            notes.append(f"A program could not be started: {os.strerror(session.exec_error)}.")
         try:
             work = self._images.work()
         except DamagedRecord:
@@ -71,6 +71,9 @@ class SoftwareBackend(Backend):
         if self._damaged or not self._images.any_seen:
             profile.cpu.quality = "unavailable"
         profile.notes += notes + self._shapes.notes() + [DAMAGED] * self._damaged
+
+    def start_error(self) -> int:
+        return 0 if self._images.any_seen else int(self._record.session.exec_error)
 
     def stop(self) -> None:
         self._refresh()

@@ -11,6 +11,7 @@ from flopscope.backends.software.shapes import Shapes
 from flopscope.profile import Function
 
 JIT_MODULE = "[jit]"
+REPLACED = "code of a file that has since changed"
 FUNCTIONS_WITH_LINES = 20
 # Line tables are slow to read, so a large one is read only for a function that did real work.
 SMALL_LINE_TABLE_BYTES = 200_000
@@ -34,9 +35,12 @@ def functions_of(sites: Counter[Site], shapes: Shapes) -> list[Function]:
 
     perf_map = functools.cache(PerfMap)
     owned: dict[_Owner, list[Site]] = defaultdict(list)
+    versions = {path: _version(path) for path in paths}
     for site in sites:
-        if site.path and site.path in paths:
-            module = module_at(site.path)
+        if site.path and versions.get(site.path) not in (None, site.version):
+            owned[_Owner(REPLACED, site.path)].append(site)
+        elif site.path and site.path in paths:
+            module = module_at(site.path, versions[site.path])
             address = module.address(site.offset + site.terms[0][0])
             name = module.symbol(address) or (
                 f"{_text(os.path.basename(site.path))}+{module.function_start(address, address):#x}"
@@ -62,19 +66,23 @@ def functions_of(sites: Counter[Site], shapes: Shapes) -> list[Function]:
     ]
     wanted: dict[bytes, list[int]] = defaultdict(list)
     for owner, work in ranked[:FUNCTIONS_WITH_LINES]:
-        size = module_at(owner.path).debug_bytes if owner.path else 0
+        has_file = owner.path and owner.name != REPLACED
+        size = module_at(owner.path, versions[owner.path]).debug_bytes if has_file else 0
         if size and (size <= SMALL_LINE_TABLE_BYTES or work >= WORTH_A_LARGE_TABLE):
             wanted[owner.path] += [
                 site.offset + distance for site in owned[owner] for distance, _ in site.terms
             ]
-    lines = {path: module_at(path).lines(offsets) for path, offsets in wanted.items()}
+    lines = {
+        path: module_at(path, versions[path]).lines(offsets) for path, offsets in wanted.items()
+    }
 
     functions = []
     for owner, _ in ranked:
         by_line: dict[tuple[str, int] | None, Totals] = defaultdict(Counter)
+        line_at = {} if owner.name == REPLACED else lines.get(owner.path, {})
         for site in owned[owner]:
             for distance, shape in site.terms:
-                by_line[lines.get(owner.path, {}).get(site.offset + distance)][shape] += sites[site]
+                by_line[line_at.get(site.offset + distance)][shape] += sites[site]
         functions += [
             Function(
                 name=demangled(owner.name),
@@ -86,6 +94,15 @@ def functions_of(sites: Counter[Site], shapes: Shapes) -> list[Function]:
             for line, totals in by_line.items()
         ]
     return functions
+
+
+def _version(path: bytes) -> bytes | None:
+    """As `Site.version`. None for a file that is gone."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return b"%d" % (status.st_mtime_ns + status.st_size)
 
 
 def _text(path: bytes) -> str:

@@ -6,8 +6,9 @@ _HARDWARE = "a machine with a PMU can count it with --backend perf"
 
 REASONS = {
     Gap.INSTRUCTION: f"it ran an instruction that the counter cannot follow; {_HARDWARE}",
-    Gap.THREAD_REGISTER: "a thread uses the %gs register, which the counter needs (or is still in "
-    f"a system call that an earlier attach left it in); {_HARDWARE}",
+    Gap.THREAD_REGISTER: "a thread uses the %gs register, which the counter needs (as it does if "
+    "another flopscope is counting it, was killed doing so, or left it in a system call); "
+    f"{_HARDWARE}",
     Gap.TRACING: "it uses ptrace or single-stepping; run it without the debugger or tracer",
     Gap.SANDBOX: "it restricts itself (seccomp, W^X or a shadow stack); turn its sandbox off",
     Gap.PRIVILEGED_PROGRAM: "it gains privileges (setuid, setgid or capabilities); "
@@ -20,8 +21,8 @@ REASONS = {
     "writable code",
     Gap.ADDRESS_CLASH: f"it mapped memory over the counter's own; {_HARDWARE}",
     Gap.RECORD_FULL: "the counter ran out of room for counts; raise `ulimit -f` and `ulimit -v`",
-    Gap.UNREADABLE_CODE: "it ran code that the counter cannot read (execute-only memory, or no "
-    f"/proc); {_HARDWARE}",
+    Gap.UNREADABLE_CODE: "it ran code that the counter cannot read (execute-only memory, no "
+    f"/proc or no free descriptor); {_HARDWARE}",
     Gap.SHARED_MEMORY_CHILD: f"it shares its memory with another process; {_HARDWARE}",
     Gap.RESTARTABLE_SEQUENCE: "it has a restartable sequence that the counter cannot keep whole; "
     "set GLIBC_TUNABLES=glibc.pthread.rseq=0",

@@ -29,6 +29,8 @@ class Site(NamedTuple):
     """Straight-line code at an offset in a file; or, with no path, at an address in a process."""
 
     path: bytes
+    # As native/counter/layout.h defines it, from when the file was mapped.
+    version: bytes
     offset: int
     pid: int
     # Each counted instruction's distance from the start, and its shape.
@@ -75,7 +77,7 @@ class ImageReader:
         self.header = record.part(layout.Image, offset)
         self.slabs: dict[int, _SlabReading] = {}
         self._sites: dict[int, Site] = {}
-        self._paths: dict[int, bytes] = {}
+        self._paths: dict[int, tuple[bytes, bytes]] = {}
         self._passes: Counter[int] = Counter()
         # It had ended before the last refresh began, so that one saw its last count.
         self.finished = False
@@ -152,17 +154,18 @@ class ImageReader:
                 self._offset + self.header.terms_at + site.first_term * _TERM.size,
                 site.term_count * _TERM.size,
             )
-            path = self._path(site.path)
+            path, version = self._path(site.path)
             offset, pid = (site.file_offset, 0) if path else (site.address, self.header.pid)
-            self._sites[index] = Site(path, offset, pid, tuple(_TERM.iter_unpack(terms)))
+            self._sites[index] = Site(path, version, offset, pid, tuple(_TERM.iter_unpack(terms)))
         return self._sites[index]
 
-    def _path(self, at: int) -> bytes:
-        """Empty for memory that is not a file's."""
+    def _path(self, at: int) -> tuple[bytes, bytes]:
+        """With its version. Both are empty for memory that is not a file's."""
         if at not in self._paths:
             path = self._record.read(self._offset + self.header.paths_at + at, _PATH_BYTES)
             on_disk = path.startswith(b"/") and not path.startswith(_MEMORY_FILES)
-            self._paths[at] = path.partition(b"\0")[0] if on_disk else b""
+            name, _, rest = path.partition(b"\0")
+            self._paths[at] = (name, rest.partition(b"\0")[0]) if on_disk else (b"", b"")
         return self._paths[at]
 
     def _ended_threads(self) -> Iterator[tuple[layout.EndedThread, dict[int, int]]]:

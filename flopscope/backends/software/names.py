@@ -5,6 +5,8 @@ import ctypes
 import functools
 import re
 
+_MOST_NAMES = 3
+
 _FORTRAN_MODULE_PROCEDURE = re.compile(r"__(\w+)_MOD_(.+)")
 
 
@@ -43,13 +45,17 @@ class PerfMap:
                 )
         except OSError:
             rows = []
-        # Where an address was used again, the later entry stands.
-        self._entries = {int(start, 16): (int(size, 16), name) for start, size, name in rows}
+        # The map has no times, so code at an address that was used again goes by all its names.
+        self._entries: dict[int, list[tuple[int, str]]] = {}
+        for start, size, name in rows:
+            self._entries.setdefault(int(start, 16), []).append((int(size, 16), name))
         self._starts = sorted(self._entries)
 
     def name(self, address: int) -> str | None:
         index = bisect.bisect_right(self._starts, address) - 1
         if index < 0:
             return None
-        size, name = self._entries[self._starts[index]]
-        return str(name) if address < self._starts[index] + size else None
+        start = self._starts[index]
+        names = [*dict.fromkeys(n for size, n in self._entries[start] if address < start + size)]
+        more = ["others"] * (len(names) > _MOST_NAMES)
+        return " or ".join(names[:_MOST_NAMES] + more) or None

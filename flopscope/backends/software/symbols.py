@@ -121,7 +121,8 @@ class Module:
 
 
 @functools.cache
-def module_at(path: bytes) -> Module:
+def module_at(path: bytes, version: bytes | None) -> Module:
+    """`version` only keeps the cache from answering for an earlier file."""
     return Module(path)
 
 

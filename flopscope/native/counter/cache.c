@@ -344,6 +344,15 @@ static void look_ahead(const struct translation *from, unsigned depth) {
     translate_early(from->return_pc, true, depth - 1);
 }
 
+/* A mapping can reach past its file's end. That SIGBUS is for the program to take, natively. */
+static bool is_in_its_file(uint64_t pc) {
+    static uint64_t last_good_page;
+    uint64_t page = ROUND_DOWN(pc, SMALLEST_PAGE);
+    if (page != last_good_page && user_readable((const void *)pc, 1))
+        last_good_page = page;
+    return page == last_good_page;
+}
+
 uint8_t *cache_code_for(uint64_t pc, bool by_lookup, enum gap *gap) {
     struct block *block = find_block(pc), *before;
     if (block && by_lookup && block->entry && !link_in_lookup(block, &before))
@@ -360,7 +369,7 @@ uint8_t *cache_code_for(uint64_t pc, bool by_lookup, enum gap *gap) {
             *gap = GAP_UNREADABLE_CODE;
             return NULL;
         }
-        if (mapping) {
+        if (mapping && is_in_its_file(pc)) {
             struct translation translation = plan(pc, mapping, by_lookup);
             if ((block = translate(&translation))) {
                 look_ahead(&translation, LOOK_AHEAD);

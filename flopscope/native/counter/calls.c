@@ -22,15 +22,19 @@
 #define PASS_CALL (-4095L)
 
 char program_path[PATH_BYTES];
+uint64_t program_entry;
 
-static const uint16_t always_intercepted[] = {
-    SYS_mmap,          SYS_munmap,       SYS_mprotect,
-    SYS_pkey_mprotect, SYS_mremap,       SYS_shmat,
-    SYS_shmdt,         SYS_rt_sigaction, SYS_rt_sigreturn,
-    SYS_clone,         SYS_clone3,       SYS_execve,
-    SYS_execveat,      SYS_exit,         SYS_exit_group,
-    SYS_prctl,         SYS_seccomp,      SYS_ptrace,
-    SYS_openat,        SYS_openat2,      ISA_INTERCEPTED_CALLS};
+static const uint16_t always_intercepted[] = {SYS_mmap,         SYS_munmap,
+                                              SYS_mprotect,     SYS_pkey_mprotect,
+                                              SYS_mremap,       SYS_shmat,
+                                              SYS_shmdt,        SYS_rt_sigaction,
+                                              SYS_rt_sigreturn, SYS_clone,
+                                              SYS_clone3,       SYS_execve,
+                                              SYS_execveat,     SYS_exit,
+                                              SYS_exit_group,   SYS_prctl,
+                                              SYS_seccomp,      SYS_ptrace,
+                                              SYS_openat,       SYS_openat2,
+                                              SYS_madvise,      ISA_INTERCEPTED_CALLS};
 
 /* Calls that could be asking about /proc/self/exe. */
 static const struct path_call {
@@ -59,13 +63,34 @@ void calls_choose_intercepted(void) {
         intercepted_calls[path_calls[index].number] = true;
 }
 
-bool calls_names_own_program(const char *path) {
+static bool is_own_link(const char *path) {
     if (!program_path[0] || !user_string_readable(path) ||
         !(path = text_after_prefix(path, "/proc/")))
         return false;
     if (text_equal(path, "self/exe") || text_equal(path, "thread-self/exe"))
         return true;
     return text_take_number(&path, 10) == (uint64_t)sys(getpid, 0) && text_equal(path, "exe");
+}
+
+/* The file may have been renamed, or replaced by one that must not run in its stead. The kernel
+ * names a mapping's file as it would name the link's, except that it escapes a newline. */
+static void refresh_program_path(void) {
+    for (const char *at = program_path; *at; at++)
+        if (*at == '\n')
+            return;
+    lock_acquire(&runtime_lock);
+    const struct mapping *mapping = mappings_reload() ? mappings_find(program_entry) : NULL;
+    const char *path = mapping ? record_path_at(mapping->path) : "";
+    if (path[0] == '/' && text_length(path) < PATH_BYTES && !text_equal(path, program_path))
+        text_append(program_path, path);
+    lock_release(&runtime_lock);
+}
+
+bool calls_names_own_program(const char *path) {
+    if (!is_own_link(path))
+        return false;
+    refresh_program_path();
+    return true;
 }
 
 static long redirect_path(struct call call, const struct path_call *kind) {
@@ -171,6 +196,19 @@ static long protect(const struct call *call) {
     return result;
 }
 
+/* Discarded pages come back as zeros, or as their file has them. */
+static long advise(const struct call *call) {
+    int advice = call->arguments[2];
+    if (advice != MADV_DONTNEED && advice != MADV_REMOVE && advice != MADV_DONTNEED_LOCKED)
+        return PASS_CALL;
+    long result = call_make(call);
+    uint64_t start = call->arguments[0];
+    lock_acquire(&runtime_lock);
+    mappings_forget(start, start + ROUND_UP(call->arguments[1], page_bytes));
+    lock_release(&runtime_lock);
+    return result;
+}
+
 /* These calls do not say how much they replace or remove. */
 static long change_segments(const struct call *call) {
     long result = call_make(call);
@@ -220,6 +258,8 @@ static long dispatch(struct thread *thread, const struct call *call) {
     case SYS_mprotect:
     case SYS_pkey_mprotect:
         return protect(call);
+    case SYS_madvise:
+        return advise(call);
     case SYS_shmat:
     case SYS_shmdt:
         return change_segments(call);

@@ -16,7 +16,10 @@ static inline long call_make(const struct call *call) {
 
 /* The program's file, where the loader stands in for it as /proc/self/exe; else empty. */
 extern char program_path[PATH_BYTES];
-/* Whether `path`, a pointer from the program, is one of the names of /proc/self/exe. */
+/* An address in that file's code. */
+extern uint64_t program_entry;
+/* Whether `path`, a pointer from the program, is one of the names of /proc/self/exe. If so,
+ * `program_path` is brought up to date. The caller must not hold the lock. */
 bool calls_names_own_program(const char *path);
 
 void calls_choose_intercepted(void);

@@ -1,6 +1,8 @@
 #include "interrupted.h"
 
+#include <linux/major.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "control.h"
 #include "isa.h"
@@ -9,8 +11,7 @@
 #include "tasks.h"
 
 #define NO_CALL (-1)
-#define BUFFER_ARGUMENT 1
-#define LENGTH_ARGUMENT 2
+#define MINOR_BITS 8
 
 enum continuation {
     /* Making the call again continues it. select and ppoll have updated their timeouts. */
@@ -27,7 +28,8 @@ enum continuation {
 
 struct rule {
     enum continuation continuation;
-    int timeout_argument;
+    /* Which is the timeout or the length. A buffer comes just before its length. */
+    int argument;
 };
 
 /* The calls that the kernel does not restart, even where no handler has run. */
@@ -43,6 +45,13 @@ static bool is_fragile_wait(long number) {
         if (fragile_waits[index] == number)
             return true;
     return false;
+}
+
+/* Such as /dev/zero and /dev/urandom, which give all that is asked for unless a signal comes. */
+static bool is_memory_device(int fd) {
+    struct stat status;
+    return !failed(sys(fstat, fd, &status)) && S_ISCHR(status.st_mode) &&
+           status.st_rdev >> MINOR_BITS == MEM_MAJOR;
 }
 
 static struct rule rule_for(long number, const uint64_t *arguments) {
@@ -72,10 +81,16 @@ static struct rule rule_for(long number, const uint64_t *arguments) {
         return (struct rule){arguments[4] ? TIMEOUT_POINTER : REPEAT, 4};
     case SYS_recvfrom:
         return (struct rule){
-            (arguments[3] & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL ? TRANSFER : REPEAT, 0};
+            (arguments[3] & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL ? TRANSFER : REPEAT, 2};
     case SYS_write:
     case SYS_sendto:
-        return (struct rule){TRANSFER, 0};
+        return (struct rule){TRANSFER, 2};
+    case SYS_sendfile:
+        return (struct rule){TRANSFER, 3};
+    case SYS_getrandom:
+        return (struct rule){TRANSFER, 1};
+    case SYS_read:
+        return (struct rule){is_memory_device(arguments[0]) ? TRANSFER : REPEAT, 2};
     case SYS_close: /* the descriptor is gone even after EINTR */
     case NO_CALL:
         return (struct rule){NEVER, 0};
@@ -107,7 +122,7 @@ bool interrupted_can_wake(int tid) {
 static void make_altered_call(struct thread *thread) {
     struct altered_call *call = &thread->altered;
     struct rule rule = rule_for(call->number, call->arguments);
-    uint64_t arguments[CALL_ARGUMENTS], *timeout = &arguments[rule.timeout_argument];
+    uint64_t arguments[CALL_ARGUMENTS], *timeout = &arguments[rule.argument];
     memcpy(arguments, call->arguments, sizeof arguments);
     int64_t elapsed = now_ns() - call->started_ns;
     if (rule.continuation == TIMEOUT_MS) {
@@ -122,8 +137,10 @@ static void make_altered_call(struct thread *thread) {
         call->timeout = left.tv_sec < 0 ? (struct timespec){0} : left;
         *timeout = (uint64_t)&call->timeout;
     } else if (rule.continuation == TRANSFER) {
-        arguments[BUFFER_ARGUMENT] += call->carried;
-        arguments[LENGTH_ARGUMENT] -= call->carried;
+        arguments[rule.argument] -= call->carried;
+        /* sendfile has no buffer, and the kernel has moved its offset on. */
+        if (call->number != SYS_sendfile)
+            arguments[rule.argument - 1] += call->carried;
     }
     struct context *context = &thread->registers.context;
     context_set_call(context, call->number, arguments);
@@ -135,10 +152,11 @@ static void make_altered_call(struct thread *thread) {
 static void continue_call(struct thread *thread) {
     struct altered_call *call = &thread->altered;
     struct context *context = &thread->registers.context;
-    enum continuation continuation = rule_for(call->number, call->arguments).continuation;
+    struct rule rule = rule_for(call->number, call->arguments);
+    enum continuation continuation = rule.continuation;
     long result = context_result(context);
     bool cut_short = continuation == TRANSFER && result > 0 &&
-                     call->carried + result < call->arguments[LENGTH_ARGUMENT];
+                     call->carried + result < call->arguments[rule.argument];
     if (continuation == NEVER || (result != -EINTR && !cut_short)) {
         interrupted_restore_call(thread);
         return;
@@ -233,7 +251,7 @@ void interrupted_watch_waits(void) {
 
 void interrupted_watch_wait(struct thread *thread, const struct call *call) {
     struct rule rule = rule_for(call->number, call->arguments);
-    uint64_t timeout = call->arguments[rule.timeout_argument];
+    uint64_t timeout = call->arguments[rule.argument];
     if (!is_fragile_wait(call->number) || rule.continuation == NEVER ||
         (rule.continuation == TIMEOUT_POINTER &&
          !user_readable((void *)timeout, sizeof(struct timespec))))

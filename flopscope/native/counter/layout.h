@@ -101,7 +101,8 @@ struct term {
 struct site {
     uint64_t address;
     uint64_t file_offset;
-    /* Into the image's paths. The empty path at 0 is memory with no file. */
+    /* Into the image's paths. The empty path at 0 is memory with no file. Each other is followed by
+     * its file's version, a string in decimal: its mtime in nanoseconds plus its size. */
     uint32_t path;
     uint32_t first_term;
     uint32_t term_count;

@@ -118,7 +118,7 @@ static int open_command(const struct startup *startup, uint64_t mask) {
 static uint64_t map_program(int fd, const struct startup *startup) {
     if (!executable_read(fd, &program) || !executable_map(&program, page_bytes))
         return 0;
-    uint64_t entry = program.bias + program.header.e_entry;
+    uint64_t entry = program_entry = program.bias + program.header.e_entry;
     *auxiliary_value(startup, AT_PHDR) = executable_headers(&program);
     *auxiliary_value(startup, AT_PHNUM) = program.header.e_phnum;
     *auxiliary_value(startup, AT_ENTRY) = entry;

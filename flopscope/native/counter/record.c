@@ -9,6 +9,7 @@
 #define MIN_SITE_CAPACITY (4 * KIB)
 #define TERMS_PER_SITE 8
 #define PATH_BYTES_PER_SITE 4
+#define LARGEST_NUMBER "18446744073709551615"
 #define LOG_BYTES_PER_SITE 16
 /* Under `ulimit -v`, one site is allowed for this much address space. */
 #define ADDRESS_SPACE_PER_SITE (16 * KIB)
@@ -192,12 +193,20 @@ uint32_t record_path(const char *path) {
     for (; at < image->path_bytes; at += text_length(paths + at) + 1)
         if (text_equal(paths + at, path))
             return at;
-    size_t bytes = text_length(path) + 1;
-    if (image->paths_at + at + bytes > image->sites_at)
+    if (image->paths_at + at + text_length(path) + 1 + sizeof LARGEST_NUMBER > image->sites_at)
         return 0;
-    memcpy(paths + at, path, bytes);
-    PUBLISH(image->path_bytes, at + bytes);
+    struct stat file;
+    uint64_t version = 0;
+    if (path[0] == '/' && !failed(sys(newfstatat, AT_FDCWD, path, &file)))
+        version =
+            (uint64_t)file.st_mtim.tv_sec * NS_PER_SECOND + file.st_mtim.tv_nsec + file.st_size;
+    char *end = text_append_number(text_append(paths + at, path) + 1, version);
+    PUBLISH(image->path_bytes, end + 1 - paths);
     return at;
+}
+
+const char *record_path_at(uint32_t at) {
+    return (char *)image + image->paths_at + at;
 }
 
 /* Two processes may add one shape at once. The twins are harmless: they mean the same. */

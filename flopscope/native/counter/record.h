@@ -35,6 +35,7 @@ void record_gap(enum gap gap, const char *name);
 void record_withdraw_gap(enum gap gap);
 
 uint32_t record_path(const char *path);
+const char *record_path_at(uint32_t at);
 uint16_t record_shape(uint64_t key, enum tally tally, const uint8_t *code, size_t length);
 /* Finds or adds a site, so retranslated code keeps its counter. NO_SITE if there is no room. */
 uint32_t record_site(struct site site, const struct term *terms);

@@ -8,15 +8,16 @@
 #include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <time.h>
 
 #include "api.h"
 
-enum { BIG = 1 << 20 };
+enum { BIG = 1 << 20, THREADS = 11 };
 static long wait_ms;
 static volatile int stop;
-static int full_pipe[2], slow_socket[2];
+static int full_pipe[2], slow_socket[2], full_socket[2];
 static char sent[BIG], received[BIG];
 
 static long now_ms(void) {
@@ -52,6 +53,13 @@ static void *timed_wait(void *kind) {
 
 static void *big_write(void *unused) {
     CHECK(write(full_pipe[1], sent, BIG) == BIG);
+    return unused;
+}
+
+static void *big_sendfile(void *unused) {
+    int file = memfd_create("sent", 0);
+    off_t offset = 0;
+    CHECK(write(file, sent, BIG) == BIG && sendfile(full_socket[1], file, &offset, BIG) == BIG);
     return unused;
 }
 
@@ -96,6 +104,8 @@ static void end_transfers(void) {
     for (long got = 0, length; got < BIG; got += length)
         CHECK((length = read(full_pipe[0], received + got, BIG - got)) > 0);
     CHECK(!memcmp(sent, received, BIG) && write(slow_socket[1], "defgh", 5) == 5);
+    CHECK(recv(full_socket[0], memset(received, 0, BIG), BIG, MSG_WAITALL) == BIG);
+    CHECK(!memcmp(sent, received, BIG));
 }
 
 static void count_in_turns(const char *path, long until) {
@@ -120,16 +130,17 @@ static void count_in_turns(const char *path, long until) {
 
 int main(int argc, char **argv) {
     char *kinds[] = {"nanosleep", "poll", "select", "epoll_wait", "sigtimedwait", "futex"};
-    void *(*others[])(void *) = {big_write, whole_receive, compute, worker};
-    pthread_t threads[10];
+    void *(*others[])(void *) = {big_write, big_sendfile, whole_receive, compute, worker};
+    pthread_t threads[THREADS];
     setvbuf(stdout, NULL, _IOLBF, 0);
     wait_ms = atol(argv[1]);
     for (int index = 0; index < BIG; index++)
         sent[index] = index % 251;
     CHECK(!pipe(full_pipe) && !socketpair(AF_UNIX, SOCK_STREAM, 0, slow_socket));
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, full_socket));
     CHECK(write(slow_socket[1], "abc", 3) == 3 && !sem_init(&go, 0, 0) && !sem_init(&done, 0, 0));
     long start = now_ms();
-    for (int index = 0; index < 10; index++)
+    for (int index = 0; index < THREADS; index++)
         CHECK(!pthread_create(&threads[index], NULL, index < 6 ? timed_wait : others[index - 6],
                               kinds[index % 6]));
 
@@ -145,6 +156,6 @@ int main(int argc, char **argv) {
     end_transfers();
     stop = 1;
     sem_post(&go);
-    for (int index = 0; index < 10; index++)
+    for (int index = 0; index < THREADS; index++)
         CHECK(!pthread_join(threads[index], NULL));
 }

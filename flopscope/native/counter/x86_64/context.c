@@ -224,5 +224,6 @@ long isa_guess_call(const struct context *context) {
             only_loads_arguments(at + 1 + sizeof number, call))
             return number;
     }
-    return -1;
+    static const uint8_t zero_eax[] = {0x31, 0xc0};
+    return memcmp(call - sizeof zero_eax, zero_eax, sizeof zero_eax) ? -1 : SYS_read;
 }
