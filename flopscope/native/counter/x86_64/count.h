@@ -5,7 +5,9 @@
 #include "classify.h"
 #include "emit.h"
 
-#define MAX_BLOCK_INSTRUCTIONS 160
+/* Enough for the 169 of OpenBLAS's AVX-512 DGEMM loop. One that counts an amount takes under 200
+ * bytes and 20 marks, so a block of those, with its check, keeps to the limits in cache.h. */
+#define MAX_BLOCK_INSTRUCTIONS 192
 
 /* The site that counts this straight run of instructions: NO_SITE if none of them counts, or if
  * the record is full, which sets the translation's gap. */
