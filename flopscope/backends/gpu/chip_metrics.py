@@ -24,7 +24,8 @@ class Kind(IntFlag):
     COMMUNICATES = 1 << 11
     UNREAD = 1 << 12
     LAUNCHES = 1 << 13
-    SPINS = 1 << 14
+    POLLS = 1 << 14
+    POLLS_HOST = 1 << 15
 
     TENSOR = MMA_FP16 | MMA_BF16 | MMA_TF32 | MMA_FP64 | MMA_FP8 | WARPGROUP_MMA
 

@@ -13,6 +13,7 @@
 enum action {
     IGNORE,
     KERNEL,
+    COOPERATIVE_KERNEL,
     CONFIGURED_KERNEL,
     SHARED_KERNEL,
     GRAPH,
@@ -35,7 +36,7 @@ static const struct {
     {"cuLaunchKernelEx", CONFIGURED_KERNEL},
     {"cuLaunchKernel", KERNEL},
     {"cuLaunchCooperativeKernelMultiDevice", SHARED_KERNEL},
-    {"cuLaunchCooperativeKernel", KERNEL},
+    {"cuLaunchCooperativeKernel", COOPERATIVE_KERNEL},
     {"cuStreamBeginCapture", BEGIN_CAPTURE},
     {"cuStreamEndCapture", END_CAPTURE},
     {"cuGraphics", IGNORE},
@@ -107,7 +108,8 @@ static struct call begin_launch(const struct entry_point *entry, const CUpti_Cal
     }
     const struct kernel_arguments *plain = data->functionParams;
     const struct configured_arguments *configured = data->functionParams;
-    if (entry->action == KERNEL) {
+    if (entry->action == KERNEL || entry->action == COOPERATIVE_KERNEL) {
+        launch.cooperative = entry->action == COOPERATIVE_KERNEL;
         launch.function = plain->function;
         launch.stream = plain->stream;
         launch.shape = shape_of(plain->grid, plain->block);
@@ -115,6 +117,9 @@ static struct call begin_launch(const struct entry_point *entry, const CUpti_Cal
         const CUlaunchConfig *config = configured->config;
         launch.function = configured->function;
         launch.stream = config->hStream;
+        for (unsigned i = 0; config->attrs && i < config->numAttrs; i++)
+            launch.cooperative |= config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE &&
+                                  config->attrs[i].value.cooperative;
         launch.shape =
             shape_of((unsigned[]){config->gridDimX, config->gridDimY, config->gridDimZ},
                      (unsigned[]){config->blockDimX, config->blockDimY, config->blockDimZ});

@@ -55,7 +55,7 @@ enum kind {
     TENSOR_SIGN = 1 << 8,
     /* Kernels only. Half-precision instructions that do more than load a constant or convert. */
     HALF_ARITHMETIC = 1 << 9,
-    /* It reads memory as a kernel does that waits for another, or for the host. */
+    /* A loop of it reads what others may write, as one does that waits for them. */
     MAY_WAIT = 1 << 10,
     /* It is known to wait for another card. */
     COMMUNICATES = 1 << 11,
@@ -63,10 +63,13 @@ enum kind {
     UNREAD = 1 << 12,
     /* It may launch other kernels, whose work only the hardware's counters are sure to see. */
     LAUNCHES = 1 << 13,
-    /* A loop without arithmetic reads what the host may write, so any launch of it may wait. */
-    SPINS = 1 << 14,
+    /* That loop also tests what it read, so a launch may wait though earlier ones did not. */
+    POLLS = 1 << 14,
+    /* The same, where the writer may be the host or another card. */
+    POLLS_HOST = 1 << 15,
 
     TENSOR = MMA_FP16 | MMA_BF16 | MMA_TF32 | MMA_FP64 | MMA_FP8 | WARPGROUP_MMA,
+    UNKNOWN_KINDS = ARITHMETIC | HALF_ARITHMETIC | TENSOR | MAY_WAIT | UNREAD,
 };
 
 /* Why something is not counted: a CUPTI function with its result, or a word that

@@ -1,133 +1,23 @@
-/* NVIDIA does not publish the encodings. These agree with nvdisasm's listings for sm_75 to sm_120,
- * and tests/backends/gpu/test_cubin.py checks them against what nvcc makes of known code. */
 #include "cubin.h"
 
+#include "polling.h"
+
 #include <elf.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
-    OLDEST_ARCHITECTURE = 70,
-    NEW_MEMORY_ORDERS = 80,
-    SPLIT_BRANCH_OFFSETS = 90,
-    /* Later ones have tensor and packed instructions that are not listed here. */
-    NEWEST_ARCHITECTURE = 90,
     /* From this ELF ABI on, the architecture is in the flags' second byte. */
     SECOND_BYTE_ABI = 8,
     ENTRY_POINT = 0x10,
-    ZERO_REGISTER = 255,
 };
 
-/* The low nine bits of an instruction. */
-enum opcode {
-    FMUL = 0x20,
-    FADD = 0x21,
-    FFMA = 0x23,
-    DMUL = 0x28,
-    DADD = 0x29,
-    DFMA = 0x2b,
-    HADD2 = 0x30,
-    HFMA2 = 0x31,
-    HMUL2 = 0x32,
-    HFMA2_MMA = 0x35,
-    HMMA_VOLTA = 0x36,
-    HMMA = 0x3c,
-    DMMA = 0x3f,
-    QMMA = 0x7a,
-    CALL_ABSOLUTE = 0x143,
-    BRA = 0x147,
-    LD = 0x180,
-    LDG = 0x181,
-    ATOM = 0x18a,
-    ATOM_CAS = 0x18b,
-    MEMBAR = 0x192,
-    ATOMG = 0x1a8,
-    ATOMG_CAS = 0x1a9,
-    HGMMA = 0x1f0,
-    QGMMA = 0x1f3,
+/* What a section of code holds. */
+struct function {
+    struct code code;
+    unsigned kinds;
+    struct polling polling;
 };
-
-enum {
-    /* Beside the kinds: it calls a function in another section. */
-    CALLS_OUT = 1 << 30,
-    /* It can see what the host or another card has written since the kernel began. */
-    LOOKS_OUTSIDE = 1 << 29,
-};
-
-struct instruction {
-    uint64_t low, high;
-};
-
-static unsigned bits(struct instruction instruction, unsigned first, unsigned count) {
-    return (first < 64 ? instruction.low >> first : instruction.high >> (first - 64)) &
-           ((1u << count) - 1);
-}
-
-/* Whether a load can see what others have written since the kernel began. */
-static bool is_strong(struct instruction load, unsigned architecture) {
-    enum { WEAK = 0, CONSTANT = 4, OLD_STRONG = 2 };
-    unsigned order = bits(load, 77, 4);
-    return architecture < NEW_MEMORY_ORDERS ? order >> 2 >= OLD_STRONG
-                                            : order != WEAK && order != CONSTANT;
-}
-
-/* A volatile access has this scope too. */
-static bool has_system_scope(struct instruction access, unsigned architecture) {
-    enum { SYSTEM = 10, OLD_SYSTEM = 3 };
-    return architecture < NEW_MEMORY_ORDERS ? bits(access, 77, 2) == OLD_SYSTEM
-                                            : bits(access, 77, 4) >= SYSTEM;
-}
-
-/* In instructions, from the one after it. The encoding counts words of four bytes. */
-static int64_t branch_distance(struct instruction branch, unsigned architecture) {
-    int64_t words = (int64_t)branch.low >> 34;
-    if (architecture >= SPLIT_BRANCH_OFFSETS)
-        words = words * 256 + bits(branch, 16, 8);
-    return words / 4;
-}
-
-static unsigned kinds_of(struct instruction instruction, unsigned architecture) {
-    switch (bits(instruction, 0, 9)) {
-    case FMUL:
-    case FADD:
-    case FFMA:
-    case DMUL:
-    case DADD:
-    case DFMA:
-        return ARITHMETIC;
-    case HADD2:
-    case HFMA2:
-    case HMUL2:
-    case HFMA2_MMA:
-        /* With zero as its first operand, it loads a constant or converts. */
-        return bits(instruction, 24, 8) == ZERO_REGISTER ? 0 : ARITHMETIC | HALF_ARITHMETIC;
-    case HMMA_VOLTA:
-        return architecture < NEW_MEMORY_ORDERS ? MMA_FP16 : 0;
-    case HMMA:
-        return bits(instruction, 83, 1) ? MMA_TF32 : bits(instruction, 82, 1) ? MMA_BF16 : MMA_FP16;
-    case DMMA:
-        return MMA_FP64;
-    case QMMA:
-        return MMA_FP8;
-    case HGMMA:
-    case QGMMA:
-        return WARPGROUP_MMA;
-    case LD:
-    case LDG:
-    case ATOM:
-    case ATOM_CAS:
-    case ATOMG:
-    case ATOMG_CAS:
-        if (!is_strong(instruction, architecture))
-            return 0;
-        return MAY_WAIT | (has_system_scope(instruction, architecture) ? LOOKS_OUTSIDE : 0);
-    case MEMBAR:
-        return MAY_WAIT;
-    case CALL_ABSOLUTE:
-        return CALLS_OUT;
-    default:
-        return 0;
-    }
-}
 
 struct module {
     const char *bytes;
@@ -135,6 +25,10 @@ struct module {
     const Elf64_Shdr *sections;
     size_t section_count;
     unsigned architecture;
+    const Elf64_Sym *symbols;
+    size_t symbol_count;
+    /* By section. */
+    struct function *functions;
 };
 
 /* Null unless the file has all of it. */
@@ -148,30 +42,74 @@ static const void *contents(const struct module *module, size_t index) {
                                          : NULL;
 }
 
-static unsigned read_section(const struct module *module, size_t index) {
-    const char *code = contents(module, index);
-    if (!code || module->sections[index].sh_type != SHT_PROGBITS)
-        return ARITHMETIC | HALF_ARITHMETIC | TENSOR | MAY_WAIT | UNREAD;
-    unsigned kinds = module->architecture > NEWEST_ARCHITECTURE ? ARITHMETIC | TENSOR | UNREAD : 0;
-    struct instruction instruction;
-    int64_t count = (int64_t)(module->sections[index].sh_size / sizeof instruction);
-    int64_t last_look = -1, last_work = -1;
-    for (int64_t i = 0; i < count; i++) {
-        memcpy(&instruction, code + i * sizeof instruction, sizeof instruction);
-        unsigned found = kinds_of(instruction, module->architecture);
-        last_look = found & LOOKS_OUTSIDE ? i : last_look;
-        last_work = found & (ARITHMETIC | TENSOR) ? i : last_work;
-        kinds |= found & ~LOOKS_OUTSIDE;
-        if (bits(instruction, 0, 9) == BRA) {
-            int64_t target = i + 1 + branch_distance(instruction, module->architecture);
-            kinds |= last_work < target && target <= last_look ? SPINS : 0;
-        }
-    }
-    return kinds;
+static struct function read_section(const struct module *module, size_t index) {
+    struct code code = {contents(module, index), 0, module->architecture};
+    if (!code.bytes || module->sections[index].sh_type != SHT_PROGBITS)
+        return (struct function){.kinds = UNKNOWN_KINDS};
+    code.count = (int64_t)(module->sections[index].sh_size / INSTRUCTION_BYTES);
+    return (struct function){.code = code, .kinds = sass_kinds(&code)};
 }
 
-static bool is_function(const Elf64_Sym *symbol) {
-    return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF;
+static unsigned kinds_with_calls(const struct function *function, unsigned callable) {
+    return function->kinds | (function->kinds & CALLS_OUT ? callable : 0);
+}
+
+/* Null for a symbol that is no function, or a subroutine inside one. */
+static struct function *function_of(const struct module *module, size_t number) {
+    const Elf64_Sym *symbol = &module->symbols[number];
+    return number < module->symbol_count && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+                   !symbol->st_value && symbol->st_shndx != SHN_UNDEF &&
+                   symbol->st_shndx < module->section_count
+               ? &module->functions[symbol->st_shndx]
+               : NULL;
+}
+
+/* True if the caller turns out to do more. */
+static bool add_call(struct polling *caller, struct polling callee) {
+    struct polling before = *caller;
+    caller->kinds |= callee.kinds | (caller->calls_in_loop ? callee.if_repeated : 0);
+    caller->if_repeated |= callee.if_repeated;
+    return caller->kinds != before.kinds || caller->if_repeated != before.if_repeated;
+}
+
+/* Code calls the functions that its relocations name. Those that data names are `pointed_to`. */
+static bool add_calls(const struct module *module, size_t index, struct polling *pointed_to) {
+    const Elf64_Shdr *table = &module->sections[index];
+    const char *entries = contents(module, index);
+    size_t size = table->sh_type == SHT_REL ? sizeof(Elf64_Rel) : sizeof(Elf64_Rela);
+    if ((table->sh_type != SHT_REL && table->sh_type != SHT_RELA) || !entries ||
+        table->sh_info >= module->section_count)
+        return false;
+    uint64_t flags = module->sections[table->sh_info].sh_flags;
+    struct polling *caller =
+        flags & SHF_EXECINSTR ? &module->functions[table->sh_info].polling : pointed_to;
+    bool changed = false;
+    for (size_t i = 0; flags & SHF_ALLOC && i < table->sh_size / size; i++) {
+        Elf64_Rel entry;
+        memcpy(&entry, entries + i * size, sizeof entry);
+        const struct function *callee = function_of(module, ELF64_R_SYM(entry.r_info));
+        /* A function names itself for the addresses that its calls return to. */
+        if (callee && &callee->polling != caller)
+            changed |= add_call(caller, callee->polling);
+    }
+    return changed;
+}
+
+/* This follows the calls, since a kernel that is taken to poll loses its exact count. */
+static void find_polling(const struct module *module, unsigned callable) {
+    for (size_t i = 0; i < module->section_count; i++)
+        if (kinds_with_calls(&module->functions[i], callable) & SEES_OTHERS)
+            module->functions[i].polling = polling_of(&module->functions[i].code);
+    /* Code can take a function's address too, so any may be behind a pointer. */
+    struct polling pointed_to = {.kinds = MAY_WAIT};
+    for (bool changed = callable & SEES_OTHERS; changed;) {
+        changed = false;
+        for (size_t i = 0; i < module->section_count; i++) {
+            changed |= add_calls(module, i, &pointed_to);
+            if (module->functions[i].kinds & CALLS_POINTER)
+                changed |= add_call(&module->functions[i].polling, pointed_to);
+        }
+    }
 }
 
 static bool is_launcher(const char *name) {
@@ -182,31 +120,35 @@ static bool is_launcher(const char *name) {
     return false;
 }
 
-static void read_symbols(const struct module *module, size_t index,
+static void read_symbols(struct module *module, size_t index,
                          void (*found)(const char *, unsigned)) {
     const Elf64_Shdr *table = &module->sections[index];
-    const Elf64_Sym *symbols = contents(module, index);
+    const Elf64_Sym *symbols = module->symbols = contents(module, index);
     const char *names = contents(module, table->sh_link);
     size_t names_size = names ? module->sections[table->sh_link].sh_size : 0;
     if (!symbols || !names_size || names[names_size - 1])
         return;
-    const Elf64_Sym *end = symbols + table->sh_size / sizeof *symbols;
-    /* A call through a pointer can reach any function that starts a section and is no kernel. */
+    module->symbol_count = table->sh_size / sizeof *symbols;
+    /* A call through a pointer can reach any function that is no kernel. */
     unsigned callable = 0;
     /* With dynamic parallelism it can reach the kernels too. */
-    for (const Elf64_Sym *symbol = symbols; symbol < end; symbol++)
-        if (symbol->st_name < names_size && is_launcher(names + symbol->st_name))
+    for (size_t i = 0; i < module->symbol_count; i++)
+        if (symbols[i].st_name < names_size && is_launcher(names + symbols[i].st_name))
             callable = LAUNCHES;
-    for (const Elf64_Sym *symbol = symbols; symbol < end; symbol++)
-        if (is_function(symbol) && !symbol->st_value &&
-            (callable & LAUNCHES || !(symbol->st_other & ENTRY_POINT)))
-            callable |= read_section(module, symbol->st_shndx);
-    for (const Elf64_Sym *symbol = symbols; symbol < end; symbol++) {
-        if (is_function(symbol) && symbol->st_other & ENTRY_POINT && symbol->st_name < names_size) {
-            unsigned kinds = read_section(module, symbol->st_shndx);
-            found(names + symbol->st_name,
-                  (kinds | (kinds & CALLS_OUT ? callable : 0)) & ~CALLS_OUT);
-        }
+    for (size_t i = 0; i < module->symbol_count; i++) {
+        struct function *function = function_of(module, i);
+        if (function)
+            *function = read_section(module, symbols[i].st_shndx);
+        if (function && (callable & LAUNCHES || !(symbols[i].st_other & ENTRY_POINT)))
+            callable |= function->kinds;
+    }
+    find_polling(module, callable);
+    for (size_t i = 0; i < module->symbol_count; i++) {
+        const struct function *kernel = function_of(module, i);
+        if (kernel && symbols[i].st_other & ENTRY_POINT && symbols[i].st_name < names_size)
+            found(names + symbols[i].st_name,
+                  (kinds_with_calls(kernel, callable) | kernel->polling.kinds) &
+                      ~(CALLS_OUT | CALLS_POINTER | SEES_OTHERS));
     }
 }
 
@@ -221,7 +163,9 @@ void cubin_read(const void *bytes, size_t size, void (*found)(const char *name, 
     module.sections = part(&module, header->e_shoff, header->e_shnum * sizeof *module.sections);
     if (!module.sections || module.architecture < OLDEST_ARCHITECTURE)
         return;
-    for (size_t i = 0; i < module.section_count; i++)
+    module.functions = calloc(module.section_count, sizeof *module.functions);
+    for (size_t i = 0; module.functions && i < module.section_count; i++)
         if (module.sections[i].sh_type == SHT_SYMTAB)
             read_symbols(&module, i, found);
+    free(module.functions);
 }

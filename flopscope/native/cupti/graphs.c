@@ -147,6 +147,8 @@ static bool describe_kernel(CUgraphNode node, struct launch *launch) {
         .function = params.func ?: (CUfunction)params.kern,
         .shape = shape_of((unsigned[]){params.gridDimX, params.gridDimY, params.gridDimZ},
                           (unsigned[]){params.blockDimX, params.blockDimY, params.blockDimZ}),
+        .cooperative =
+            has_attribute(node, &(CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE}),
     };
     return WORKS(cuFuncGetName(&launch->name, launch->function)) ||
            WORKS(cuKernelGetName(&launch->name, (CUkernel)launch->function));

@@ -21,7 +21,18 @@ static void load_code(void *handle) {
         driver.cuKernelGetFunction(&function, handle);
 }
 
-/* With the lock held, which it may give up for a time. */
+/* These two are called with the lock held, and may give it up for a time. */
+
+static void note_caller(const char *name) {
+    if (plan.mode != SAMPLED_MODE || !may_poll(name))
+        return;
+    unlock();
+    bool in_library = is_called_by_maths_library();
+    lock();
+    if (in_library)
+        note_from_maths_library(name);
+}
+
 static struct kernel *kernel_of(const struct launch *launch) {
     struct kernel *kernel = kernel_if_known(launch->name);
     /* The driver would load it only inside the launch, too late to choose its counters by. */
@@ -30,15 +41,13 @@ static struct kernel *kernel_of(const struct launch *launch) {
         run_aside(launch->context, load_code, launch->function);
         lock();
     }
+    if (!kernel || !kernel->reachable)
+        note_caller(launch->name);
     if ((kernel = kernel ?: kernel_named(launch->name))) {
         kernel->reachable = true;
+        /* Its barrier over the whole grid polls. */
+        kernel->harmless |= launch->cooperative ? POLLS : 0;
         kernel->kinds |= launch->shared ? COMMUNICATES : 0;
-    }
-    if (kernel && kernel->kinds & SPINS && kernel->author == UNKNOWN_AUTHOR) {
-        unlock();
-        bool in_library = is_called_by_maths_library();
-        lock();
-        kernel->author = in_library ? MATHS_LIBRARY : OTHER_AUTHOR;
     }
     return kernel;
 }
@@ -59,6 +68,9 @@ static struct session *session_for(const struct launch *launch) {
         unlock();
         bool captured = stream_is_captured(launch->stream);
         lock();
+        /* By the time that its graph is launched, the library will have returned. */
+        if (captured && launch->name)
+            note_caller(launch->name);
         if (captured)
             return NULL;
     }

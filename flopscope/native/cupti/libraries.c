@@ -95,19 +95,34 @@ bool is_loaded(const char *prefix) {
     return found;
 }
 
-bool is_called_by_maths_library(void) {
-    static const char *const files[] = {"/libcublas.so", "/libcublasLt.so", "/libcusolver.so",
-                                        "/libcusparse.so"};
+struct stack {
     void *callers[DEEPEST_CALLER];
-    for (int depth = backtrace(callers, DEEPEST_CALLER); depth--;) {
-        Dl_info caller;
-        if (!dladdr(callers[depth], &caller))
-            continue;
-        for (size_t i = 0; i < COUNT(files); i++)
-            if (strstr(caller.dli_fname, files[i]))
+    int depth;
+};
+
+static int is_calling_library(struct dl_phdr_info *object, size_t size, void *data) {
+    static const char *const files[] = {"/libcublas.",   "/libcublasLt.", "/libcusolver.",
+                                        "/libcusparse.", "/libcudss.",    "/libcudnn",
+                                        "/libmagma"};
+    (void)size;
+    const struct stack *stack = data;
+    bool is_listed = false;
+    for (size_t i = 0; i < COUNT(files); i++)
+        is_listed |= strstr(object->dlpi_name, files[i]) != NULL;
+    for (size_t i = 0; is_listed && i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+        for (int depth = 0; segment->p_type == PT_LOAD && depth < stack->depth; depth++)
+            if ((uintptr_t)stack->callers[depth] - start < segment->p_memsz)
                 return true;
     }
     return false;
+}
+
+bool is_called_by_maths_library(void) {
+    struct stack stack;
+    stack.depth = backtrace(stack.callers, DEEPEST_CALLER);
+    return dl_iterate_phdr(is_calling_library, &stack);
 }
 
 /* The copy that came with the program's own CUDA libraries is the one that it may load later. */

@@ -154,7 +154,7 @@ struct problem start_cuda(void);
 struct problem load_cupti(void);
 /* Whether the program has a library whose file name starts so. */
 bool is_loaded(const char *prefix);
-/* Whether this thread is inside cuBLAS, cuSOLVER or cuSPARSE. It takes the loader's lock, so with
+/* Whether this thread is inside cuBLAS, cuSPARSE or their like. It takes the loader's lock, so with
  * the ledger's held it would deadlock against a library whose constructor calls CUDA. */
 bool is_called_by_maths_library(void);
 /* Takes 0.15 s the first time, so it waits for the first kernel. */

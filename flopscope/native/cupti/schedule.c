@@ -52,7 +52,7 @@ static int64_t credit_left(const struct budget *budget, double share) {
 
 bool is_on_trial(const struct kernel *kernel) {
     return kernel->kinds & LAUNCHES || (kernel->kinds & MAY_WAIT && !kernel->independent) ||
-           (kernel->kinds & SPINS && kernel->author != MATHS_LIBRARY);
+           kernel->kinds & (POLLS | POLLS_HOST) & ~kernel->harmless;
 }
 
 bool can_be_sampled(const struct kernel *kernel) {

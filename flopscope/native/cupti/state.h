@@ -87,8 +87,8 @@ struct launch {
     const char *name;
     CUfunction function;
     struct shape shape;
-    /* Whether it runs on several cards at once. */
-    bool shared;
+    /* Whether all its blocks run at once, and whether they do so on several cards. */
+    bool cooperative, shared;
     /* For a graph: whether its kernels can never be launched one by one. */
     bool opaque;
 };

@@ -13,9 +13,13 @@ enum { MAX_STRATA = 8192 };
 struct lookup kernels, strata;
 /* The kinds of every kernel that has been loaded, launched or not. */
 static struct lookup code;
+static struct lookup from_maths_libraries;
 
 /* NCCL's, NVSHMEM's and vLLM's. */
 static const char *const communicators[] = {"nccl", "nvshmem", "cross_device_reduce"};
+/* Templates whose scans, split sums and locks poll on the card. Namespaces are spelt as mangled. */
+static const char *const self_contained[] = {"3cub",   "6thrust", "6Kokkos", "4RAJA",
+                                             "5amrex", "cutlass", "5flash",  "triton_spl_"};
 
 struct shape shape_of(const unsigned grid[3], const unsigned block[3]) {
     struct shape shape = {.threads = 1};
@@ -42,6 +46,20 @@ bool has_code(const char *name) {
     return lookup_find(&code, hash_of(name));
 }
 
+bool may_poll(const char *name) {
+    const unsigned *kinds = lookup_find(&code, hash_of(name));
+    return !kinds || *kinds & POLLS;
+}
+
+void note_from_maths_library(const char *name) {
+    uint64_t key = hash_of(name);
+    if (!lookup_find(&from_maths_libraries, key))
+        lookup_add(&from_maths_libraries, key, 1);
+    struct kernel *kernel = lookup_find(&kernels, key);
+    if (kernel)
+        kernel->harmless = POLLS | POLLS_HOST;
+}
+
 struct kernel *kernel_if_known(const char *name) {
     return lookup_find(&kernels, hash_of(name));
 }
@@ -54,10 +72,15 @@ struct kernel *kernel_named(const char *name) {
     const unsigned *kinds = lookup_find(&code, key);
     kernel->number = (int)kernels.count;
     kernel->name = strcpy((char *)(kernel + 1), name);
-    kernel->kinds = kinds ? *kinds : ARITHMETIC | HALF_ARITHMETIC | TENSOR | MAY_WAIT | UNREAD;
+    kernel->kinds = kinds ? *kinds : UNKNOWN_KINDS;
     for (size_t i = 0; i < COUNT(communicators); i++)
         if (strcasestr(name, communicators[i]))
             kernel->kinds |= COMMUNICATES;
+    for (size_t i = 0; i < COUNT(self_contained); i++)
+        if (strstr(name, self_contained[i]))
+            kernel->harmless = POLLS;
+    if (lookup_find(&from_maths_libraries, key))
+        kernel->harmless = POLLS | POLLS_HOST;
     return kernel;
 }
 
@@ -153,5 +176,5 @@ void stratum_fill_sample(struct stratum *stratum, struct sample *sample,
 }
 
 void strata_reset(void) {
-    kernels = strata = code = (struct lookup){0};
+    kernels = strata = code = from_maths_libraries = (struct lookup){0};
 }

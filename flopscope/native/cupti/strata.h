@@ -17,8 +17,8 @@ struct kernel {
     /* For one that MAY_WAIT: whether it has ended with nothing else going on, and how often not. */
     bool independent;
     unsigned failed_trials;
-    /* For one that SPINS. In NVIDIA's maths libraries, its blocks wait only for each other. */
-    enum { UNKNOWN_AUTHOR, MATHS_LIBRARY, OTHER_AUTHOR } author;
+    /* Of POLLS and POLLS_HOST, those in which its blocks are known to wait only for each other. */
+    unsigned harmless;
     /* A bit for each card that has counted it. */
     uint64_t counted_on;
 };
@@ -70,6 +70,9 @@ struct shape shape_of(const unsigned grid[3], const unsigned block[3]);
 /* Takes the lock itself. Modules may have kernels of one name, whose kinds then add up. */
 void note_code(const char *name, unsigned kinds);
 bool has_code(const char *name);
+/* True too while its code is unknown. */
+bool may_poll(const char *name);
+void note_from_maths_library(const char *name);
 /* Null when memory runs out, as is the stratum of a null kernel. */
 struct kernel *kernel_named(const char *name);
 struct kernel *kernel_if_known(const char *name);

@@ -133,6 +133,7 @@ def test_two_ranks_on_one_card(solvers, tmp_path):
     ("module", "name", "rounds", "exact_rounds"),
     [
         ("cupy", "conjugate_gradients", 500, 2),
+        ("cupy", "triangular_solves", 100, 2),
         ("cupy", "fft", 300, 2),
         ("torch", "attention", 300, 2),
     ],
@@ -205,9 +206,19 @@ def test_a_save_neither_hangs_a_waiting_kernel_nor_is_lost_in_a_crash(run, kerne
     assert card["quality"] == "partial"
 
 
-def test_a_kernel_that_comes_to_wait_for_the_host_does_not_hang(run, kernels):
-    [card] = run(kernels, "fma64", "late_flag")["gpus"]
-    assert card["flops_high"] >= 2**31 + 50
+def test_kernels_that_come_to_wait_for_the_host_or_a_later_kernel_do_not_hang(run, kernels):
+    [card] = run(kernels, "fma64", "late_flags")["gpus"]
+    assert card["flops_high"] >= 2**31 + 100
+
+
+def test_a_cooperative_kernel_that_fills_the_card_is_counted(run, kernels):
+    summary = run(kernels, "cooperate")
+    assert_holds("cooperative", summary["gpus"][0], int(summary["stdout"]))
+
+
+def test_one_launch_of_a_kernel_with_atomic_updates_is_exact(run, kernels):
+    [card] = run(kernels, "swap")["gpus"]
+    assert (card["flops"], card["quality"]) == (1024 * 256, "exact")
 
 
 def test_the_software_counter_counts_beside_cuda(run, kernels):

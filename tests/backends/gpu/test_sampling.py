@@ -92,19 +92,50 @@ def test_a_kernel_that_waits_for_the_next_is_never_patched(cards):
     assert summary["gpus"][0]["flops_high"] >= 2000
 
 
-def test_a_kernel_that_waits_only_on_a_later_launch_is_never_patched(cards):
-    halo = f"launch:halo:{STENCIL},spins"
+@pytest.mark.parametrize(
+    ("name", "loop"),
+    [
+        ("halo", "polls_card"),
+        ("halo", "polls_host"),
+        ("halo", "polls_host,cooperative"),
+        ("_ZN7cutlass4haloEv", "polls_host"),
+    ],
+)
+def test_a_kernel_that_waits_only_on_a_later_launch_is_never_patched(cards, name, loop):
+    halo = f"launch:{name}:{STENCIL},{loop}"
     summary = cards.run("use:0", halo, f"{halo},stuck", halo, f"{halo},times=97", "runs")
     assert runs(cards) == (100, 0, 0)
     [card] = summary["gpus"]
     assert (card["flops"], card["quality"]) == (200_000, "upper_bound")
 
 
-def test_a_maths_librarys_kernel_that_spins_is_counted(cards, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "loop"),
+    [("_ZN3cub4scanEv", "polls_card"), ("sweeps", "polls_card,cooperative"), ("sum", "waits")],
+)
+def test_a_kernel_whose_blocks_wait_only_for_each_other_is_counted(cards, name, loop):
+    [card] = cards.run("use:0", f"launch:{name}:{STENCIL},{loop},times=1000")["gpus"]
+    assert_holds(card, 1_000_000)
+
+
+def test_a_maths_librarys_kernel_that_polls_is_counted(cards, tmp_path):
     library = shutil.copy(cards.libraries / "steps.so", tmp_path / "libcusparse.so.12")
     calls = "import ctypes, sys; [ctypes.CDLL(sys.argv[1]).step(s.encode()) for s in sys.argv[2:]]"
-    steps = ("use:0", f"launch:solve:{STENCIL},spins,times=1000")
+    steps = ("use:0", f"launch:solve:{STENCIL},polls_host,times=1000")
     [card] = cards.run("-c", calls, library, *steps, program=sys.executable)["gpus"]
+    assert_holds(card, 1_000_000)
+
+
+def test_a_maths_librarys_kernel_is_known_from_its_capture(cards, tmp_path):
+    library = shutil.copy(cards.libraries / "steps.so", tmp_path / "libcusparse.so.12")
+    solve = f"solve:{STENCIL},polls_host"
+    script = f"""
+import ctypes
+for step in ("use:0", "capture", "record:{solve}", "instantiate"):
+    ctypes.CDLL("{library}").step(step.encode())
+ctypes.CDLL("{cards.libraries}/steps.so").step(b"launch:{solve},times=1000")
+"""
+    [card] = cards.run("-c", script, program=sys.executable)["gpus"]
     assert_holds(card, 1_000_000)
 
 

@@ -163,11 +163,13 @@ void mock_load(CUfunction kernel) {
         {"hmma_src_bf16", {0x23c, 1 << 18}},
         {"halves", {0x231}},
         {"op_hfma", {0xff000435}},
-        {"waits", {0x992}},
         {"calls", {0x943}},
-        /* A volatile load, and a branch back to it. */
-        {"spins", {0x981, 10 << 13}},
-        {"spins", {0xfffffffc00f80947}},
+        /* A loop: a load of R2 at the card's scope or the host's, a test of it, a branch back. */
+        {"waits", {0x04027981, 7 << 13}},
+        {"polls_card", {0x04027981, 7 << 13}},
+        {"polls_host", {0x04027981, 10 << 13}},
+        {"polls", {0xff0200720c}},
+        {"", {0xfffffffc00ec0947}},
     };
     enum { COUNT = sizeof instructions / sizeof *instructions };
     struct module {
@@ -244,7 +246,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction kernel, void 
 
 void mock_launch(CUfunction kernel, CUstream stream) {
     unsigned blocks = mock_value(kernel->work, "blocks", 1);
-    launch(&(CUlaunchConfig){blocks, 1, 1, 1, 1, 1, .hStream = stream}, kernel);
+    CUlaunchAttribute cooperative = {CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+                                     .value.cooperative = !!strstr(kernel->work, "cooperative")};
+    launch(&(CUlaunchConfig){blocks, 1, 1, 1, 1, 1, 0, stream, &cooperative, 1}, kernel);
 }
 
 void mock_use(int device) {

@@ -1,4 +1,5 @@
 // CUDA kernels of known work. Each argument is one step. An arithmetic kernel does 2^30 operations.
+#include <cooperative_groups.h>
 #include <cstdio>
 #include <cstdlib>
 #include <cuda_fp16.h>
@@ -113,20 +114,64 @@ void handshake() {
 
 __global__ void scale_when_set(volatile int *flag, double *x) {
     while (!*flag)
+        *x = -*x / 2;
+    *x *= 3;
+}
+
+__global__ void scale_when_set_on_card(int *flag, double *x) {
+    while (!atomicExch(flag, 0))
         ;
     *x *= 3;
 }
 
-// Only the first launch ends without the host's help.
-void late_flag() {
+// Only the first launch of each kernel ends without help, from the host or from a later kernel.
+void late_flags() {
     volatile int *flag;
+    int *on_card = (int *)memory + 64;
+    cudaStream_t waiter = new_stream(), setter = new_stream();
     check(cudaMallocHost((void **)&flag, sizeof *flag));
+    set<<<1, 1, 0, waiter>>>(on_card);
     for (int i = 0; i < 50; i++) {
         *flag = !i;
-        scale_when_set<<<1, 1>>>(flag, (double *)memory);
+        scale_when_set<<<1, 1, 0, waiter>>>(flag, (double *)memory);
         *flag = 1;
+        scale_when_set_on_card<<<1, 1, 0, waiter>>>(on_card, (double *)memory);
+        if (i)
+            set<<<1, 1, 0, setter>>>(on_card);
         check(cudaDeviceSynchronize());
     }
+}
+
+__global__ void add_between_barriers(double *out, double x) {
+    double value = *out;
+    for (int i = 0; i < 100; i++) {
+        cooperative_groups::this_grid().sync();
+        value += x;
+    }
+    if (value == -1)
+        *out = value;
+}
+
+// With as many blocks as the card holds at once. Prints the additions.
+void cooperate() {
+    int blocks, multiprocessors;
+    double x = 1;
+    void *arguments[] = {&memory, &x};
+    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, add_between_barriers, THREADS, 0));
+    check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
+    blocks *= multiprocessors;
+    for (int i = 0; i < 200; i++)
+        check(cudaLaunchCooperativeKernel(add_between_barriers, blocks, THREADS, arguments));
+    printf("%ld\n", 200L * 100 * blocks * THREADS);
+}
+
+// No swap is ever retried, so each thread adds once.
+__global__ void add_by_swapping(unsigned long long *values) {
+    unsigned long long *own = values + blockIdx.x * THREADS + threadIdx.x, found = *own, seen;
+    do {
+        seen = found;
+        found = atomicCAS(own, seen, __double_as_longlong(__longlong_as_double(seen) + 1));
+    } while (found != seen);
 }
 
 // Fails if a replay has lost or repeated a launch.
@@ -193,7 +238,9 @@ void step(const std::string &word) {
     else if (verb == "stream") launch<double, FMA>(new_stream());
     else if (verb == "graph") graph();
     else if (verb == "handshake") handshake();
-    else if (verb == "late_flag") late_flag();
+    else if (verb == "late_flags") late_flags();
+    else if (verb == "cooperate") cooperate();
+    else if (verb == "swap") add_by_swapping<<<BLOCKS, THREADS>>>((unsigned long long *)memory);
     else if (verb == "reset") verify(), check(cudaDeviceReset()), start();
     else if (verb == "big") timed(stoi(argument), 64 * ROUNDS, BLOCKS);
     else if (verb == "small") timed(stoi(argument), 1, 1);

@@ -28,6 +28,25 @@ def conjugate_gradients():
     return iterate, cupy.cuda.Device().synchronize
 
 
+def triangular_solves():
+    """Their kernels spin, each block on those before it."""
+    import cupy
+    from cupyx.scipy import linalg, sparse
+    from cupyx.scipy.sparse.linalg import spsolve_triangular
+
+    side = 300
+    size = side * side
+    lower = sparse.diags([-1.0, -1.0, 4.0], [-side, -1, 0], (size, size), format="csr")
+    dense = cupy.tril(cupy.ones((2048, 2048))) + 2048 * cupy.eye(2048)
+    long, short = cupy.ones(size), cupy.ones(2048)
+
+    def solve():
+        spsolve_triangular(lower, long)
+        linalg.solve_triangular(dense, short, lower=True)
+
+    return solve, cupy.cuda.Device().synchronize
+
+
 def fft():
     import cupy
 
