@@ -15,8 +15,9 @@ file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/empty/string" "")
 
 add_library(flopscope_cupti MODULE
   bridge.c callbacks.c cards.c claims.c counting.c cubin.c exact.c graphs.c hash_table.c interpose.c
-  launches.c ledger.c libraries.c metrics.c plan.c pm_sampling.c polling.c probe.c publish.c range.c
-  sampled.c sass.c saver.c schedule.c session.c strata.c trace.c turns.c visits.c)
+  launches.c ledger.c libraries.c metrics.c overlaps.c plan.c pm_sampling.c polling.c probe.c
+  publish.c range.c sampled.c sass.c saver.c schedule.c session.c strata.c trace.c turns.c
+  visits.c)
 target_compile_definitions(flopscope_cupti PRIVATE _GNU_SOURCE)
 target_include_directories(flopscope_cupti SYSTEM PRIVATE
   "${headers}" "${CMAKE_CURRENT_BINARY_DIR}/empty")

@@ -42,6 +42,8 @@ struct tally {
     struct lookup entries;
     /* For how long its kernels ran, and for how long counting held up the threads in it. */
     int64_t busy, stalled;
+    /* overlaps.c's. */
+    int64_t busy_until;
     struct visits visits;
     /* How many times it is open now. */
     unsigned depth;

@@ -2,6 +2,7 @@
 #ifndef FLOPSCOPE_CUPTI_STATE_H
 #define FLOPSCOPE_CUPTI_STATE_H
 
+#include "overlaps.h"
 #include "range.h"
 #include "strata.h"
 
@@ -27,6 +28,7 @@ struct marks {
     uint32_t last_unwatched;
     /* When the kernels ended that were launched before the first mark. */
     int64_t earlier_end;
+    struct overlaps overlaps;
 };
 
 /* schedule.c's. */

@@ -19,8 +19,8 @@ struct mark {
     uint64_t boundaries, scene;
     /* What the range around them reads, if there is one. */
     metric_mask metrics;
-    /* Their time together, and from the first one's start to the last one's end. */
-    int64_t sum, start, end;
+    /* The first one's start and the last one's end, which is 0 until one has been timed. */
+    int64_t start, end;
 };
 
 struct buffer {
@@ -79,19 +79,6 @@ bool trace_is_behind(const struct session *session) {
     return session->marks.count >= MANY_MARKS;
 }
 
-/* Kernels of several streams overlap, and those of one have gaps between them. */
-static int64_t busy_time(const struct mark *mark) {
-    return mark->sum ? MIN(mark->sum, mark->end - mark->start) : 0;
-}
-
-static void add_time(struct mark *mark, int64_t start, int64_t end) {
-    int64_t before = busy_time(mark);
-    mark->sum += end - start;
-    mark->start = MIN(mark->start, start);
-    mark->end = MAX(mark->end, end);
-    credit_time(&mark->owners, busy_time(mark) - before, 0);
-}
-
 static void enter_record(const CUpti_ActivityKernel9 *record) {
     struct session *session = session_numbered(record->contextId);
     if (!session || !record->name || record->end < record->start)
@@ -119,7 +106,9 @@ static void enter_record(const CUpti_ActivityKernel9 *record) {
            &(struct entry){counted ? COUNTED : TRACED, device, stratum, mark->metrics,
                            .launches = 1, .nanoseconds = nanoseconds});
     int64_t began = (int64_t)record->start + clock_offset;
-    add_time(mark, began, began + nanoseconds);
+    mark->start = MIN(mark->start, began);
+    mark->end = MAX(mark->end, began + nanoseconds);
+    overlaps_add(&marks->overlaps, mark->owners, began, began + nanoseconds);
     stratum_ran(stratum, began, began + nanoseconds);
     stratum_time(stratum, nanoseconds);
     schedule_timed(session, stratum, nanoseconds);
@@ -212,6 +201,7 @@ void trace_resume(void) {
 }
 
 static void drop_marks(struct marks *marks, size_t count) {
+    overlaps_settle(&marks->overlaps);
     for (struct mark *mark = marks->list; mark < marks->list + count; mark++) {
         marks->earlier_end = MAX(marks->earlier_end, mark->end);
         for (size_t i = 0; i < mark->owners.count; i++)
@@ -229,7 +219,7 @@ static void time_visits(struct marks *marks) {
     int64_t latest = now();
     int64_t card_free = marks->earlier_end = MIN(marks->earlier_end, latest);
     for (const struct mark *mark = marks->list; mark < marks->list + marks->count; mark++) {
-        for (size_t i = 0; mark->sum && i < mark->owners.count; i++)
+        for (size_t i = 0; mark->end && i < mark->owners.count; i++)
             visit_ran(mark->visits[i], card_free, MIN(mark->start, latest), MIN(mark->end, latest));
         card_free = MAX(card_free, mark->end);
     }
@@ -259,7 +249,7 @@ static void excuse_wait(const struct marks *marks, int64_t began, int64_t ended)
         /* Before its first kernel, that includes copies and kernels from before the trace began. */
         int64_t for_others = visit->last_ended ? 0 : ended - began;
         for (const struct mark *mark = marks->list; mark < marks->list + marks->count; mark++)
-            if (mark->sum && !owns(visit, mark))
+            if (mark->end && !owns(visit, mark))
                 for_others += MAX(MIN(mark->end, ended) - MAX(mark->start, began), 0);
         for_others = MIN(for_others, ended - began);
         tally->stalled += for_others;
@@ -290,5 +280,6 @@ void trace_flush(struct session *session, int64_t waited) {
 void trace_forget(struct session *session) {
     drop_marks(&session->marks, session->marks.count);
     free(session->marks.list);
+    free(session->marks.overlaps.runs);
     session->marks = (struct marks){0};
 }

@@ -329,6 +329,27 @@ def test_a_region_lasts_until_its_kernels_end_and_not_while_earlier_ones_run():
     assert ratios == pytest.approx([2, 1], rel=0.25)
 
 
+STREAMS = """
+import time, torch, flopscope
+streams = [torch.cuda.Stream() for _ in range(4)]
+def rounds(count):
+    torch.cuda.synchronize()
+    began = time.perf_counter()
+    for stream in streams * count:
+        with torch.cuda.stream(stream), flopscope.region(f"rounds of {count}"):
+            torch.cuda._sleep(10_000_000)
+    torch.cuda.synchronize()
+    return time.perf_counter() - began
+rounds(20)
+print(rounds(200))
+"""
+
+
+def test_a_region_whose_calls_run_in_several_streams_at_once_has_their_time_once(run):
+    summary = run(*python_with("torch", "-c", STREAMS))
+    assert summary["regions"][1]["seconds"] == pytest.approx(float(summary["stdout"]), rel=0.25)
+
+
 LATE_START = """
 import multiprocessing, torch, flopscope
 def work():

@@ -169,6 +169,19 @@ def test_regions_use_the_samples_and_their_time_is_their_kernels(cards):
     assert runs(cards)[1] < 1000
 
 
+def test_time_that_streams_share_counts_once_in_a_region_and_in_the_run(cards):
+    def call(region, seconds, *more):
+        launch = ",".join([f"launch:copy:nanoseconds={seconds}e9", *more])
+        return f"begin:{region}", launch, f"end:{region}"
+
+    turn = (*call("a", 4), *call("b", 3, "beside"), *call("a", 2, "beside"), *call("b", 1))
+    summary = cards.run("use:0", "launch:first", *turn * 100)
+    times = {region["path"]: region["seconds"] for region in summary["regions"]}
+    # A sample runs alone, so it shares no time.
+    assert times == pytest.approx({"a": 400, "b": 400}, rel=0.05)
+    assert summary["gpus"][0]["kernel_seconds"] == pytest.approx(500, rel=0.05)
+
+
 def test_a_samples_wait_for_earlier_kernels_is_not_its_regions_time(cards):
     queued = "launch:ncclDevKernel:nanoseconds=7e8,lingers"
     steps = (f"launch:a:{FADD}=1", "begin:outer", queued, "begin:short", f"launch:b:{FADD}=1")

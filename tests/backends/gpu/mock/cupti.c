@@ -94,7 +94,9 @@ static void add_record(CUcontext context, CUfunction kernel, unsigned call, bool
         trace.request(&trace.buffer, &trace.size, &trace.filled);
     uint64_t time, nanoseconds = kernel->scale * mock_value(kernel->work, "nanoseconds", 1000);
     cuptiGetTimestamp(&time);
-    trace.clock = (time > trace.clock ? time : trace.clock) + nanoseconds;
+    /* With "beside", it is in another stream, and ends with the kernel before it. */
+    if (!strstr(kernel->work, "beside"))
+        trace.clock = (time > trace.clock ? time : trace.clock) + nanoseconds;
     *(CUpti_ActivityKernel10 *)(trace.buffer + trace.filled) = (CUpti_ActivityKernel10){
         CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
         .start = trace.clock - nanoseconds,
