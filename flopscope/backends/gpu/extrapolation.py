@@ -16,6 +16,9 @@ from flopscope.tables.schema import Table
 # share of it. Bytes are given if the kernels that lack them took less than their share of the time.
 _NEGLIGIBLE_WORK = 0.02
 _NEGLIGIBLE_TIME = 0.05
+# The hardware counts threads' instructions in lots of 32, and drops the rest at each scheduler that
+# a launch uses. That is less than a warp's FMA.
+_DROPPED_FLOPS, _SCHEDULERS_EACH = 64, 4
 
 
 class KernelWork(NamedTuple):
@@ -40,6 +43,8 @@ class _StrataWork:
     # The most that the work which was never counted can be, and whose it is.
     unseen: float = 0
     uncounted: set[int] = field(default_factory=set)
+    # The most that the hardware's counters missed of the work that they stand in for.
+    dropped: float = 0
     time: float = 0
     time_without_bytes: float = 0
     # The time while being counted, and the part of `time` that nothing better is known for.
@@ -115,6 +120,14 @@ class Extrapolation:
         kernels = work.uncounted if margin and margin[1] is None else ()
         return [Kind(self._ledger.kernels[kernel].kinds) for kernel in kernels]
 
+    def polling_kernels(self, account: Account) -> list[str]:
+        """The names of those whose arithmetic is only bounded because they poll."""
+        ledger = self._ledger
+        strata = (ledger.strata.get(entry.stratum) for entry in self._own(account))
+        kernels = (ledger.kernels[stratum.kernel] for stratum in strata if stratum)
+        polls = Kind.POLLS | Kind.ARITHMETIC
+        return [k.name for k in kernels if k.kinds & (polls | Kind.COMMUNICATES) == polls]
+
     def _own(self, account: Account) -> list[Posting]:
         return [
             e for e in account.entries if e.device == self._device and e.role != PostingRole.CHECK
@@ -160,16 +173,22 @@ class Extrapolation:
             names = [name for name in self._precise if metrics.kinds[name] & kinds & part]
             if part == Kind.ARITHMETIC and not kinds & Kind.HALF_ARITHMETIC:
                 names = [name for name in names if self._table.events[name].precision != "fp16"]
-            if self._add(work, launches, names) or self._add(
-                work, launches, list(metrics.stand_ins[prefix]), prefix
-            ):
+            if self._add(work, launches, names):
                 work.has_flops = True
+            elif self._add(work, launches, list(metrics.stand_ins[prefix]), prefix):
+                work.has_flops = True
+                work.dropped += self._dropped(launches) if part == Kind.ARITHMETIC else 0
             else:
                 cycles = (
                     launches.time * self._card.kilohertz / 1e6 * (self._card.multiprocessors or 0)
                 )
                 work.unseen += cycles * max(peaks.values(), default=0) or float("inf")
                 work.uncounted.add(launches.kernel)
+
+    def _dropped(self, launches: Launches) -> int:
+        schedulers = _SCHEDULERS_EACH * (self._card.multiprocessors or 1)
+        used = min(self._ledger.strata[launches.stratum].threads or schedulers, schedulers)
+        return _DROPPED_FLOPS * used * sum(batch.launches for batch in launches.batches)
 
     def _add(
         self, work: _StrataWork, launches: Launches, names: list[str], prefix: str = ""
@@ -203,6 +222,10 @@ class Extrapolation:
             below += min(own.below, max(whole.above - own.above, 0)) * weight
             above += min(own.above, max(whole.below - own.below, 0)) * weight
         flops = sum(amount * self._weights.get(name, 0) for name, amount in work.events.items())
+        stand_ins = [name for name in work.events if name.startswith(SCALAR)]
+        bounded = sum(work.events[name] * self._weights[name] for name in stand_ins)
+        if work.dropped > _NEGLIGIBLE_WORK * bounded:
+            above += work.dropped
         if work.unseen > _NEGLIGIBLE_WORK * flops:
             counts.margin = round(below), None
         elif round(below) or round(above + work.unseen):

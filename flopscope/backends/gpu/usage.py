@@ -16,6 +16,11 @@ SLOW_NOTE = (
     "--gpu exact counts every launch, so the program was far slower than usual. "
     "--retime gives its true rate."
 )
+POLLING_NOTE = (
+    "Kernels that wait in a loop for memory to change are only bounded, since counting could hang "
+    "them: {kernels}. If their blocks wait only for each other, --gpu exact counts them."
+)
+_NAME_WIDTH = 60
 GRAPH_NOTE = (
     "Some CUDA graphs could not be split into kernels, so they were counted as under --gpu fast, "
     "and are in no kernel's row."
@@ -114,7 +119,17 @@ class CardUsage:
         notes = [f"GPU {self.index} {outcome}: {cause_of(p, self.card.chip)}." for p in problems]
         if self.counted and self.exact:
             notes += [SLOW_NOTE, GRAPH_NOTE] if self.has_stand_ins else [SLOW_NOTE]
-        return list(dict.fromkeys(notes))
+        return list(dict.fromkeys(notes + self._polling_notes(region)))
+
+    def _polling_notes(self, region: int | None) -> list[str]:
+        from flopscope.symbols.spelling import demangled, shortened
+
+        accounts = () if self.exact or not self.has_stand_ins else self._accounts(region)
+        names = {name for card, account in accounts for name in card.polling_kernels(account)}
+        if not names:
+            return []
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        return [POLLING_NOTE.format(kernels=shortened(demangled(min(names)), _NAME_WIDTH) + more)]
 
     def _accounts(self, region: int | None) -> Iterator[tuple[Extrapolation, Account]]:
         for process in self.processes:

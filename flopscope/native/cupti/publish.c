@@ -132,7 +132,7 @@ static void write_breakdown(void) {
         next_item();
         fprintf(out, "\"%d\":[", kernel->number);
         write_string(kernel->name);
-        fprintf(out, ",%u]", kernel->kinds);
+        fprintf(out, ",%u]", kernel_kinds(kernel));
     }
     open_list("},\"strata\":{");
     const struct stratum *stratum;

@@ -51,8 +51,8 @@ static int64_t credit_left(const struct budget *budget, double share) {
 }
 
 bool is_on_trial(const struct kernel *kernel) {
-    return kernel->kinds & LAUNCHES || (kernel->kinds & MAY_WAIT && !kernel->independent) ||
-           kernel->kinds & (POLLS | POLLS_HOST) & ~kernel->harmless;
+    return kernel_kinds(kernel) & (LAUNCHES | POLLS) ||
+           (kernel->kinds & MAY_WAIT && !kernel->independent);
 }
 
 bool can_be_sampled(const struct kernel *kernel) {

@@ -23,6 +23,12 @@ struct kernel {
     uint64_t counted_on;
 };
 
+/* Without the polling, if all of that is harmless. */
+static inline unsigned kernel_kinds(const struct kernel *kernel) {
+    unsigned harmless = kernel->kinds & POLLS_HOST & ~kernel->harmless ? 0 : kernel->harmless;
+    return kernel->kinds & ~harmless;
+}
+
 struct shape {
     uint64_t key, threads;
 };

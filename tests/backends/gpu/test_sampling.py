@@ -15,6 +15,8 @@ WGMMA = "sm__ops_path_tensor_op_hgmma_src_bf16_dst_fp32.sum"
 MMA = "sm__ops_path_tensor_op_hmma_src_bf16_dst_fp32_sparsity_off.sum"
 BYTES = "dram__bytes_read.sum=300,dram__bytes_write.sum=100"
 STENCIL = f"{DADD}=1000,{FP64_PIPE}=1000,{BYTES},nanoseconds=10000"
+# Enough work that what the hardware's counters drop does not matter.
+LARGE = f"{DADD}=1e6,{FP64_PIPE}=1e6,{BYTES},nanoseconds=10000"
 # The first few launches are all counted, so the trace never gives their times.
 UNTIMED = 0.03
 
@@ -80,8 +82,8 @@ def test_a_loaded_constant_is_no_half_precision_work(cards):
 
 
 def test_code_that_was_not_seen_is_bounded_at_first_and_counted_later(cards):
-    [card] = cards.run("use:0", f"launch:a:{STENCIL}", MOCK_NO_CODE="1")["gpus"]
-    assert (card["flops"], card["quality"], card["flops_high"]) == (2000, "upper_bound", 2000)
+    [card] = cards.run("use:0", f"launch:a:{LARGE}", MOCK_NO_CODE="1")["gpus"]
+    assert (card["flops"], card["quality"], card["flops_high"]) == (2e6, "upper_bound", 2e6)
     [card] = cards.run("use:0", f"launch:a:{STENCIL},times=1000", MOCK_NO_CODE="1")["gpus"]
     assert_holds(card, 1_000_000)
 
@@ -102,11 +104,17 @@ def test_a_kernel_that_waits_for_the_next_is_never_patched(cards):
     ],
 )
 def test_a_kernel_that_waits_only_on_a_later_launch_is_never_patched(cards, name, loop):
-    halo = f"launch:{name}:{STENCIL},{loop}"
+    halo = f"launch:{name}:{LARGE},{loop}"
     summary = cards.run("use:0", halo, f"{halo},stuck", halo, f"{halo},times=97", "runs")
     assert runs(cards) == (100, 0, 0)
     [card] = summary["gpus"]
-    assert (card["flops"], card["quality"]) == (200_000, "upper_bound")
+    assert (card["flops"], card["quality"]) == (2e8, "upper_bound")
+    assert "counting could hang them: " in " ".join(summary["notes"])
+
+
+def test_a_bounded_kernel_that_is_too_small_for_the_counters_is_not_exactly_zero(cards):
+    [card] = cards.run("use:0", f"launch:halo:{DADD}=31,polls_host,times=100")["gpus"]
+    assert card["flops_low"] <= 3100 <= card["flops_high"]
 
 
 @pytest.mark.parametrize(
@@ -114,8 +122,9 @@ def test_a_kernel_that_waits_only_on_a_later_launch_is_never_patched(cards, name
     [("_ZN3cub4scanEv", "polls_card"), ("sweeps", "polls_card,cooperative"), ("sum", "waits")],
 )
 def test_a_kernel_whose_blocks_wait_only_for_each_other_is_counted(cards, name, loop):
-    [card] = cards.run("use:0", f"launch:{name}:{STENCIL},{loop},times=1000")["gpus"]
-    assert_holds(card, 1_000_000)
+    summary = cards.run("use:0", f"launch:{name}:{STENCIL},{loop},times=1000")
+    assert_holds(summary["gpus"][0], 1_000_000)
+    assert "could hang" not in " ".join(summary["notes"])
 
 
 def test_a_maths_librarys_kernel_that_polls_is_counted(cards, tmp_path):
@@ -141,11 +150,9 @@ ctypes.CDLL("{cards.libraries}/steps.so").step(b"launch:{solve},times=1000")
 
 def test_a_kernel_that_launches_others_is_bounded_by_the_hardware(cards):
     # The mock's module has one symbol, so the kernel has the name of the function that it calls.
-    [card] = cards.run("use:0", f"launch:cudaLaunchDevice:{STENCIL},calls,times=100", "runs")[
-        "gpus"
-    ]
+    [card] = cards.run("use:0", f"launch:cudaLaunchDevice:{LARGE},calls,times=100", "runs")["gpus"]
     assert runs(cards) == (100, 0, 0)
-    assert (card["flops"], card["quality"]) == (200_000, "upper_bound")
+    assert (card["flops"], card["quality"]) == (2e8, "upper_bound")
 
 
 def test_nccl_is_timed_and_never_counted(cards):
@@ -256,7 +263,7 @@ def nodes(*kinds):
     return ("capture", *(f"record:{kind}" for kind in kinds), "instantiate")
 
 
-KERNEL = f"a:{STENCIL},say"
+KERNEL = f"a:{LARGE},say"
 
 
 def test_other_nodes_run_once_in_order_and_a_replaced_kernel_runs_as_replaced(cards):
@@ -265,7 +272,7 @@ def test_other_nodes_run_once_in_order_and_a_replaced_kernel_runs_as_replaced(ca
     [card] = cards.run("use:0", *first, "play:50", *second)["gpus"]
     before, after = (["host", "copy", "event", name] * 50 for name in "ab")
     assert cards.done.stdout.split() == [*before, *after, "c"]
-    assert card["by_precision"] == {"fp64": 50_000, "fp32": 351}
+    assert card["by_precision"] == {"fp64": 50_000_000, "fp32": 351}
 
 
 BRANCHES = {"MOCK_BRANCHES": "1"}
@@ -306,10 +313,10 @@ WHOLE_GRAPHS = {
 @pytest.mark.parametrize("case", WHOLE_GRAPHS)
 def test_a_graph_that_cannot_be_taken_apart_runs_as_it_would_and_is_bounded(cards, case):
     steps, fault, variables, order = WHOLE_GRAPHS[case]
-    nodes = graph(f"{STENCIL},say", f"{STENCIL},say{fault}", f"{STENCIL},say")
+    nodes = graph(f"{LARGE},say", f"{LARGE},say{fault}", f"{LARGE},say")
     [card] = cards.run("use:0", *nodes, *steps, "play:3", **variables)["gpus"]
     assert "".join(cards.done.stdout.split()) == order * 3
-    assert (card["flops_low"] or 0) <= 3000 * len(order) <= card["flops_high"] <= 6000 * len(order)
+    assert (card["flops_low"] or 0) <= 3e6 * len(order) <= card["flops_high"] <= 6e6 * len(order)
 
 
 def test_ranks_that_share_a_card_take_turns_and_count_its_energy_once(cards, tmp_path):
