@@ -67,7 +67,7 @@ class Extrapolation:
             for prefix, weights in self._metrics.stand_ins.items()
             for name, weight in weights.items()
         }
-        self._whole = self._sum(self._own(ledger.total))
+        self._whole = self._sum(self._own(ledger.total), is_whole=True)
 
     def counts(self, account: Account) -> Counts | None:
         """None if it has no work on this card."""
@@ -137,7 +137,7 @@ class Extrapolation:
     def _traced(entries: Iterable[Posting]) -> int:
         return sum(entry.time for entry in entries)
 
-    def _sum(self, entries: Iterable[Posting]) -> _StrataWork:
+    def _sum(self, entries: Iterable[Posting], *, is_whole: bool = False) -> _StrataWork:
         work = _StrataWork()
         by_stratum = defaultdict(list)
         for entry in entries:
@@ -146,7 +146,12 @@ class Extrapolation:
             else:
                 by_stratum[entry.stratum].append(entry)
         for number, own in by_stratum.items():
-            self._add_stratum(work, self._forecasts.launches(number, own))
+            launches, names = self._forecasts.launches(number, own), self._metrics.bytes
+            self._add_stratum(work, launches)
+            # The bytes that are left over are the card's, but may be a copy's and no kernel's.
+            is_own = is_whole or all(self._forecasts.has_samples(launches, n) for n in names)
+            if not (is_own and self._add(work, launches, names)):
+                work.time_without_bytes += launches.time
         return work
 
     def _add_stretch(self, work: _StrataWork, entry: Posting) -> None:
@@ -161,8 +166,6 @@ class Extrapolation:
         work.time += launches.time
         work.slowed += launches.slowed
         work.still_slowed += launches.still_slowed
-        if not self._add(work, launches, metrics.bytes):
-            work.time_without_bytes += launches.time
         work.has_flops |= not kinds & (Kind.ARITHMETIC | Kind.TENSOR)
         for part, prefix, peaks in (
             (Kind.ARITHMETIC, SCALAR, self._table.peak),

@@ -123,6 +123,12 @@ class Forecasts:
             parts.append(part)
         return Amount(read.plus(parts[0]), parts[1])
 
+    def has_samples(self, launches: Launches, name: str) -> bool:
+        """Whether its amount would be more than a share of what is left over."""
+        return (launches.kernel, name) in self._donors or all(
+            name in batch.counts for batch in launches.batches
+        )
+
     def _mean_time(self, number: int) -> float:
         timed = [entry for entry in self._entries.get(number, ()) if entry.time]
         return sum(entry.time for entry in timed) / max(sum(entry.launches for entry in timed), 1)

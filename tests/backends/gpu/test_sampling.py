@@ -76,6 +76,15 @@ def test_the_sum_round_tensor_kernels_corrects_their_samples(cards):
     assert_holds(card, 12_000_000, rel=1e-3)
 
 
+def test_a_copys_bytes_are_the_cards_and_not_those_of_a_kernel_without_a_sample(cards):
+    copy = "copy::dram__bytes_write.sum=1e6"
+    summary = cards.run("use:0", f"launch:sampled:{BYTES}", copy, f"launch:other:{BYTES}")
+    stored = {row["name"]: row["bytes_stored"] for row in summary["functions"]}
+    assert stored["sampled"] == 100
+    assert stored["other"] in (None, 100)
+    assert summary["gpus"][0]["bytes_stored"] >= 200
+
+
 def test_a_loaded_constant_is_no_half_precision_work(cards):
     steps = (f"launch:plain:{DADD}=10,{HFMA}=5", f"launch:packed:{HFMA}=100,halves")
     assert cards.run("use:0", *steps)["gpus"][0]["by_precision"] == {"fp64": 10, "fp16": 400}

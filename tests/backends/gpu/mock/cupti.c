@@ -117,7 +117,8 @@ static void add_record(CUcontext context, CUfunction kernel, unsigned call, bool
 
 static void count(CUcontext context, CUfunction kernel, unsigned call, bool in_graph) {
     pthread_mutex_lock(&counting);
-    if (trace.on)
+    /* Work without a name is a copy, which is not traced. */
+    if (trace.on && *kernel->name)
         add_record(context, kernel, call, in_graph);
     Profiler *profiler = context->profiler;
     if (profiler && profiler->started && (profiler->replay || profiler->pushed)) {

@@ -116,6 +116,8 @@ bool step(const char *words) {
         mock_use(atoi(text));
     else if (IS("launch"))
         launch_repeatedly(&kernel);
+    else if (IS("copy"))
+        mock_run(&kernel, 0, false);
     else if (IS("graph"))
         mock_launch_unknown_graph(&kernel);
     else if (IS("play"))
