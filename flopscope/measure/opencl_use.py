@@ -41,19 +41,19 @@ def seen_in(pid: int) -> bool:
     maps = procfs.maps(pid)
     # Only a context on a card maps the second.
     if "/libnvidia-opencl.so" in maps and "/nvidia-uvm" in maps:
-        return not only_lists_devices(pid)
+        return not only_lists_devices(maps)
     if not _DRM_DRIVER.search(maps):
         return False
     if not any(path.startswith(GPU_FILES[1:]) for path in procfs.open_paths(pid)):
         return False
     use = _ENGINE_USE.findall(_descriptors(pid))
     # Older kernels do not say whether a GPU that is open has done anything.
-    return any(map(int, use)) if use else not only_lists_devices(pid)
+    return any(map(int, use)) if use else not only_lists_devices(maps)
 
 
-def only_lists_devices(pid: int) -> bool:
-    """Whether it has code that asks OpenCL for its devices, as hwloc does, and none to launch."""
-    paths = set(_MAPPED_CODE.findall(procfs.maps(pid)))
+def only_lists_devices(maps: str) -> bool:
+    """Whether some mapped code asks OpenCL for its devices, as hwloc does, and none launches."""
+    paths = set(_MAPPED_CODE.findall(maps))
     lists = False
     for path in paths:
         if not _LOADER_OR_DRIVER.search(path):

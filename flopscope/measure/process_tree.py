@@ -139,7 +139,7 @@ class ProcessTree(Backend):
         self._peak_memory = max(self._peak_memory, procfs.peak_memory(pid) or 0)
         if self._has_amd_gpus and not self._used_amd_gpu:
             is_open = AMD_GPU_DEVICE in procfs.open_paths(pid)
-            self._used_amd_gpu = is_open and not opencl_use.only_lists_devices(pid)
+            self._used_amd_gpu = is_open and not opencl_use.only_lists_devices(procfs.maps(pid))
         if self._may_use_opencl and not self._used_opencl:
             self._used_opencl = opencl_use.seen_in(pid)
         if pid not in self._ranks and any(name.startswith(_MPI_LAUNCHERS) for name in self._names):
