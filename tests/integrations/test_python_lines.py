@@ -73,7 +73,30 @@ add(50_000)
 for _ in range(60_000): add(10)
 add(30_000)
 """
-ADDS = "void add(int n) { volatile double sum = 0; while (n--) sum += 1.5; }"
+# Lines 6 and 8 first differ from the loop before them inside the library.
+AFTER_WHILE = """\
+import ctypes, time
+add = ctypes.CDLL("./adds.so").add_in_parts
+while time.process_time_ns() < 200_000_000: pass
+def work(i):
+    while i < 100_000: add(100); i += 1
+    add(500_000)
+    while i < 200_000: add(100); i += 1
+    add(300_000)
+work(0)
+"""
+NUMPY_AFTER_WHILE = """\
+import numpy
+small, large, i = numpy.ones(64), numpy.ones(1_000_000), 0
+while i < 200_000: small + small; i += 1
+large + large
+while i < 400_000: small + small; i += 1
+large + large
+"""
+ADDS = """
+void add(int n) { volatile double sum = 0; while (n--) sum += 1.5; }
+void add_in_parts(int n) { for (; n > 1000; n -= 1000) add(1000); add(n); }
+"""
 # Line 3 runs on without arithmetic, so that a sample finds it after the last of that.
 LOOPS = """\
 import copy, functools, itertools, string
@@ -175,6 +198,21 @@ def test_hot_loops_in_turn_and_the_lines_after_them_keep_their_own_work(tmp_path
     rows = flopscope("report", tmp_path / "p.json", "--by", "python").stdout.splitlines()
     marked = {n: "~" in next(row for row in rows if f" app.py:{n} " in row) for n in (6, 7)}
     assert marked == {6: False, 7: True}
+
+
+@every_version
+def test_a_call_that_leaves_a_while_loops_path_keeps_its_own_work(tmp_path, minor):
+    python = python_or_skip(minor)
+    build_adds(tmp_path)
+    lines = flops_by_line(python_of(tmp_path, AFTER_WHILE, "--python", python)[0])
+    expected = {5: 100_000 * 100, 6: 500_000, 7: 100_000 * 100, 8: 300_000}
+    assert {line: lines.get(line) for line in expected} == pytest.approx(expected, rel=0.02)
+
+
+def test_a_large_array_after_a_while_loop_of_small_ones(tmp_path):
+    lines = flops_by_line(python_of(tmp_path, NUMPY_AFTER_WHILE)[0])
+    expected = {3: 200_000 * 64, 4: 1_000_000, 5: 200_000 * 64, 6: 1_000_000}
+    assert {line: lines.get(line) for line in expected} == pytest.approx(expected, rel=0.02)
 
 
 @every_version

@@ -258,9 +258,9 @@ void cache_withhold(uint64_t pc) {
         remove_from_lookup(block);
 }
 
-void cache_withhold_between(uint64_t start, uint64_t end) {
+void cache_withhold_all(void) {
     for (struct block *block = blocks + 1; block < blocks + block_count; block++)
-        if (block->valid && block->pc >= start && block->pc < end)
+        if (block->valid)
             remove_from_lookup(block);
 }
 

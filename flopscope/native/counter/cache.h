@@ -114,7 +114,7 @@ bool cache_has_room(const struct zone *zone);
 bool cache_translate(struct translation *translation);
 /* The next indirect branch to `pc` enters the runtime. */
 void cache_withhold(uint64_t pc);
-void cache_withhold_between(uint64_t start, uint64_t end);
+void cache_withhold_all(void);
 /* Lets an exit go straight to its target from now on. */
 void cache_link(uint32_t exit);
 /* Sends every thread in the cache to the runtime at the end of its current block. */

@@ -195,8 +195,25 @@ static bool arrive_at_return(struct thread *thread, uint64_t pc, uint64_t stack)
     return true;
 }
 
-/* The interpreter is doing something new, so a loop that went unwatched may be over. */
-static void arrive_in_interpreter(struct thread *thread, uint64_t pc) {
+/* The end of a `while` uses no new target, so the next line may first differ from the loop inside a
+ * call, past its unwatched gate. The stack says where that call will return. */
+static void join_running_call(struct thread *thread) {
+    static struct gate unknown = {.has_calculated = true};
+    account = &spent_on_changes_ns;
+    const struct stack_walk *native = ledger_native_frames(thread, account);
+    for (unsigned depth = native ? native->depth : 0; depth-- > 1;) {
+        const struct frame *caller = &native->frames[depth];
+        if (caller->path == interpreter_path && is_in_extension(caller[-1].pc)) {
+            begin_call(thread, (struct open_call){.gate = &unknown,
+                                                  .return_pc = caller->pc + 1,
+                                                  .stack_on_return = caller->stack_pointer});
+            return;
+        }
+    }
+}
+
+/* The program is doing something new, so a loop that went unwatched may be over. */
+static void arrive_at_new_target(struct thread *thread, uint64_t pc) {
     if (known_returns[pc % KNOWN_RETURNS] == pc)
         return;
     if (phases_note_target(pc))
@@ -206,6 +223,8 @@ static void arrive_in_interpreter(struct thread *thread, uint64_t pc) {
         FOR_EACH_CALL (call)
             shares_pools |= call->gate->has_calculated;
         ledger_skip(thread, !shares_pools, &spent_on_changes_ns);
+        if (can_afford_change(0))
+            join_running_call(thread);
     }
     if (!has_gap || !can_afford_change(LEAST_BURST_NS))
         return;
@@ -232,17 +251,14 @@ void python_calls_arrive(struct thread *thread) {
         *account += ARRIVAL_NS;
         return;
     }
-    if (is_in_interpreter(context->pc)) {
-        arrive_in_interpreter(thread, context->pc);
+    uint16_t *slot = slot_for(context->pc);
+    bool may_be_gate = *slot || (gate_count < MAX_GATES && is_in_extension(context->pc));
+    struct open_call call = may_be_gate ? call_in(context, *slot) : (struct open_call){0};
+    bool is_from_python = is_in_interpreter(call.return_pc);
+    if (!*slot && !is_from_python) {
+        arrive_at_new_target(thread, context->pc);
         return;
     }
-    uint16_t *slot = slot_for(context->pc);
-    if (!*slot && (gate_count == MAX_GATES || !is_in_extension(context->pc)))
-        return;
-    struct open_call call = call_in(context, *slot);
-    bool is_from_python = is_in_interpreter(call.return_pc);
-    if (!*slot && !is_from_python)
-        return;
     if (!*slot) {
         gates[gate_count] = (struct gate){.pc = context->pc};
         *slot = ++gate_count;
@@ -261,8 +277,7 @@ void python_calls_arrive(struct thread *thread) {
         /* What a loop does now and then would use up the budget, if it were new each time. */
         bool is_false_alarm =
             ledger_has_same_lines() && !can_afford_change(MOST_SAVED_FOR_CHANGES_NS / 2);
-        if (account == &spent_on_changes_ns &&
-            phases_begin_learning(call.return_pc, is_false_alarm))
+        if (account == &spent_on_changes_ns && phases_begin_learning(is_false_alarm))
             ledger_begin_phase();
     } else if (!seems_idle(gate)) {
         /* Or they would be given the work of the lines that they call back. */

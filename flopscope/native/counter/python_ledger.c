@@ -6,6 +6,7 @@
 #define KNOWN_GAPS 512
 #define COMPARED_AT_ONCE 8
 #define FRAME_NS 300
+#define CAREFUL_FRAME_NS 2000
 #define CHARGE_NS 30
 #define SITES_PER_NS 3
 
@@ -141,6 +142,15 @@ static int64_t look_at_all(struct look look, bool with_pools, int64_t *cost_ns) 
 uint64_t ledger_frame_of(struct thread *thread, int64_t *cost_ns) {
     *cost_ns += FRAME_NS;
     return interpreter_own_frame(&walk, &thread->python_state, record_of(thread)->tid);
+}
+
+const struct stack_walk *ledger_native_frames(const struct thread *thread, int64_t *cost_ns) {
+    static struct stack_walk native;
+    stack_walk(&native, &thread->registers.context);
+    walk.depth = walk.own_frame = walk.is_at_call = false;
+    interpreter_walk(&walk, &native, node_under(NO_NODE, NODE_THREAD, 0, 0));
+    *cost_ns += (walk.depth + 2) * CAREFUL_FRAME_NS + native.depth * FRAME_NS;
+    return walk.own_frame ? &native : NULL;
 }
 
 int64_t ledger_charge(struct thread *thread, bool with_pools, int64_t *cost_ns) {

@@ -11,6 +11,8 @@
 
 /* The interpreter's current frame in this thread, or 0. */
 uint64_t ledger_frame_of(struct thread *thread, int64_t *cost_ns);
+/* Anywhere in the thread: the native frames inside its innermost Python one, or NULL. */
+const struct stack_walk *ledger_native_frames(const struct thread *thread, int64_t *cost_ns);
 /* Returns the passes charged. */
 int64_t ledger_charge(struct thread *thread, bool with_pools, int64_t *cost_ns);
 /* Passes over counts whose line is not known. */

@@ -1,7 +1,6 @@
 #include "python_phases.h"
 
 #include "cache.h"
-#include "mappings.h"
 
 #define MAX_TARGETS 4096
 #define FEWEST_CALM_CALLS 32
@@ -33,7 +32,7 @@ void phases_note_call(void) {
     calm_calls += calm_calls < MOST_CALM_CALLS;
 }
 
-bool phases_begin_learning(uint64_t pc, bool keeps_targets) {
+bool phases_begin_learning(bool keeps_targets) {
     if (has_only_this_phase || calm_calls < FEWEST_CALM_CALLS)
         return false;
     has_only_this_phase = true;
@@ -42,8 +41,7 @@ bool phases_begin_learning(uint64_t pc, bool keeps_targets) {
     if (keeps_targets)
         return true;
     if (target_count == MAX_TARGETS) {
-        const struct mapping *code = mappings_find(pc);
-        cache_withhold_between(code->start, code->end);
+        cache_withhold_all();
     } else {
         for (unsigned index = 0; index < target_count; index++)
             cache_withhold(targets[index]);
