@@ -1,4 +1,4 @@
-"""A 64-bit, little-endian ELF file's segments and sections.
+"""A 64-bit, little-endian ELF file's segments, sections and symbols.
 
 Bytes are read as they are needed and never mapped: a mapped file that a build overwrites would end
 flopscope with SIGBUS.
@@ -22,6 +22,7 @@ _MAGIC = b"\x7fELF\x02\x01"
 _HEADER = struct.Struct("<32xQQ8xH2xHH")
 _SEGMENT = struct.Struct("<I4xQQ8xQ16x")
 _SECTION = struct.Struct("<IIQQQQI20x")
+_SYMBOL = struct.Struct("<IBxHQQ")
 _COMPRESSION = struct.Struct("<I4xQ8x")
 _GNU_COMPRESSION = struct.Struct(">4xQ")
 _NOTE = struct.Struct("<II4x")
@@ -33,6 +34,9 @@ _STRING_BYTES = 512
 
 LOAD = 1
 UNWIND_TABLE = 0x6474E550
+# Of a symbol's info.
+TYPE_BITS = 0xF
+FUNCTION = 2
 
 
 @contextlib.contextmanager
@@ -116,21 +120,27 @@ def _unpacked(stored: bytes, gnu_style: bool) -> bytes:
 
 
 class ElfFile:
-    """Open until `files` is closed. Raises OSError or ValueError for what is not such a file."""
+    """Open until `files` is closed. Raises OSError or ValueError for what is not such a file.
 
-    def __init__(self, path: bytes, files: contextlib.ExitStack) -> None:
+    `part` is where it lies in a larger file, such as a process's memory.
+    """
+
+    def __init__(self, path: bytes, files: contextlib.ExitStack, part: range | None = None) -> None:
         self.path = path
         # A name from a file's contents may be a pipe's or a device's, which opening would disturb.
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise ValueError("not a plain file")
         self._descriptor = os.open(path, os.O_RDONLY)
         files.callback(os.close, self._descriptor)
-        self.size = os.fstat(self._descriptor).st_size
+        part = range(os.fstat(self._descriptor).st_size) if part is None else part
+        self._start, self.size = part.start, len(part)
         header = self.read(0, _HEADER.size)
         if not header.startswith(_MAGIC) or len(header) < _HEADER.size:
             raise ValueError("not a 64-bit, little-endian ELF file")
         segments_at, sections_at, segment_count, section_count, names = _HEADER.unpack(header)
         self.segments = [Segment(*row) for row in self._table(_SEGMENT, segments_at, segment_count)]
+        # By the numbers that symbols give.
+        self.section_addresses: list[int] = []
         self._sections: dict[bytes, Section] = {}
         with tolerating_damage(path):
             if sections_at:
@@ -139,10 +149,15 @@ class ElfFile:
     def read(self, offset: int, size: int) -> bytes:
         """Fewer bytes, where the file ends."""
         size = min(size, self.size - offset)
-        return os.pread(self._descriptor, size, offset) if size > 0 else b""
+        return os.pread(self._descriptor, size, self._start + offset) if size > 0 else b""
 
     def section(self, name: str) -> Section:
         return self._sections.get(name.encode()) or Section(self, b"", 0, 0, 0, 0)
+
+    def symbols(self) -> tuple[bytes, Iterator[tuple[int, int, int, int, int]]]:
+        """The names; and each symbol's offset in those, info, section, value and size."""
+        table, names = (".symtab", ".strtab") if self.section(".symtab") else (".dynsym", ".dynstr")
+        return self.section(names).data + b"\0", _SYMBOL.iter_unpack(self.section(table).data)
 
     def build_id(self) -> bytes:
         note = self.section(".note.gnu.build-id").data
@@ -162,6 +177,7 @@ class ElfFile:
             *rows[long_index if names_index == _SEE_FIRST_SECTION else names_index][4:6]
         )
         for name_at, kind, flags, address, offset, size, _link in rows:
+            self.section_addresses.append(address)
             if kind != _NO_BITS:
                 name = string_at(names, name_at)
                 section = Section(self, name, flags, address, offset, size)

@@ -5,14 +5,19 @@ import struct
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from flopscope.symbols.elf import UNWIND_TABLE, ElfFile, decoded, string_at, tolerating_damage
+from flopscope.symbols.elf import (
+    FUNCTION,
+    TYPE_BITS,
+    UNWIND_TABLE,
+    ElfFile,
+    decoded,
+    string_at,
+    tolerating_damage,
+)
 from flopscope.symbols.places import Named
 from flopscope.symbols.spelling import symbol_name, without_clone_suffix
 
-# name, info, other, section, value, size
-_SYMBOL = struct.Struct("<IBBHQQ")
-_TYPE_BITS = 0xF
-_CODE_TYPES = {0, 2, 10}  # no type (assembly), function, indirect function
+_CODE_TYPES = {0, FUNCTION, 10}  # also no type (assembly), and indirect functions
 _FILE_TYPE = 4
 _BINDING_SHIFT = 4
 # Version 1; a pc-relative pointer, a 32-bit count, and 32-bit entries relative to the header.
@@ -89,12 +94,12 @@ class SymbolTable:
         return "" if "" in files and file not in files else file
 
     def _read(self, elf: ElfFile) -> None:
-        table, names = (".symtab", ".strtab") if elf.section(".symtab") else (".dynsym", ".dynstr")
-        self._names = strings = elf.section(names).data + b"\0"
+        strings, symbols = elf.symbols()
+        self._names = strings
         files: Counter[str] = Counter()
         file = ""
-        for name_at, info, _, section, value, size in _SYMBOL.iter_unpack(elf.section(table).data):
-            kind = info & _TYPE_BITS
+        for name_at, info, section, value, size in symbols:
+            kind = info & TYPE_BITS
             if kind == _FILE_TYPE:
                 # Local symbols follow their file's, which has no folder and so may repeat.
                 file = decoded(string_at(strings, name_at))
