@@ -21,7 +21,8 @@ _JOB_REGION = re.compile(r"\s*Region: (.*)", re.IGNORECASE)
 _CSV_TITLE = re.compile(
     r"""\s*"?TABLE *"?(?P<separator>[,;\t])[\s"]*"""
     r"""(?:Region (?P<region>.*?)[ "]*(?P=separator)[\s"]*)?"""
-    r"Group (?P<group>\d+) (?P<kind>[\w ]+).*?(?P=separator)[ \"]*(?P<rows>\d+)(?:\.0)?[\"\s,;]*$",
+    r"Group (?P<group>\d+) (?P<kind>[\w ]+).*?(?P=separator)[ \"]*"
+    r"(?P<rows>\d+(?:[.,]\d+)?(?:E\+?\d+)?)[\"\s,;]*$",
     re.IGNORECASE,
 )
 _CSV_COUNT = re.compile(r'"?(\w+)[" ]*[,;\t][" ]*(?:PMC|FIXC)\d', re.IGNORECASE)
@@ -88,7 +89,8 @@ class LikwidParser:
                     self._row(cells)
             elif title := _CSV_TITLE.match(line):
                 self._refuse_short_table()
-                self._separator, self._rows_due = title["separator"], int(title["rows"][:9])
+                self._separator = title["separator"]
+                self._rows_due = saved_text.count(title["rows"]) or 0
                 self._header, self._title, announced = [], None, False
                 if title["kind"].strip().lower() == "raw":
                     self.blocks.append(GroupTables(lines.number, title["region"], title["group"]))

@@ -151,6 +151,13 @@ def test_perfs_csv_after_a_spreadsheet(imported, count):
     assert imported(text.replace("1234000", count), table).total == imported(text, table).total
 
 
+@pytest.mark.parametrize("rows", ["9E+00", "9.00E+00", "9.00", '"9,00"'])
+def test_a_likwid_titles_number_of_rows_after_a_spreadsheet(imported, rows):
+    text = FILES["likwid -O"][0].replace("FLOPS_DP,9,", f"FLOPS_DP,{rows},")
+    assert rows in text
+    assert imported(text).total.flops == tools.flops_of(tools.LIKWID_INTEL, *LIKWID)
+
+
 @pytest.mark.parametrize(
     ("name", "good", "bad", "cause"),
     [
