@@ -54,7 +54,8 @@ def measure(prefix, kernels, solvers):
     }
     began = time.monotonic()
     of_torch = json.loads(output_of(*prefix, sys.executable, __file__, "--torch").stdout)
-    return seconds | {"start to third step, PyTorch": of_torch.pop("clock") - began} | of_torch
+    starts = {f"start to {name}, PyTorch": at - began for name, at in of_torch.pop("clock").items()}
+    return seconds | starts | of_torch
 
 
 def stencil_seconds(prefix, solvers, name, launches, warm_up=10):
@@ -76,9 +77,11 @@ def torch_workloads(ncu_steps=None):
         return (time.perf_counter() - began) / count
 
     small = torch.ones(8, device="cuda")
+    torch.cuda.synchronize()
+    clock = {"first kernel": time.monotonic()}
     step = trainer()
     each(step, 3)
-    clock = time.monotonic()
+    clock["third step"] = time.monotonic()
     if ncu_steps:
 
         def profiled(function, count):
