@@ -67,7 +67,8 @@ static struct function *function_of(const struct module *module, size_t number) 
 /* True if the caller turns out to do more. */
 static bool add_call(struct polling *caller, struct polling callee) {
     struct polling before = *caller;
-    caller->kinds |= callee.kinds | (caller->calls_in_loop ? callee.if_repeated : 0);
+    /* Without a loop, it may still be repeated by recursion. */
+    caller->kinds |= callee.kinds | (callee.if_repeated & (caller->calls_in_loop ? ~0u : MAY_WAIT));
     caller->if_repeated |= callee.if_repeated;
     return caller->kinds != before.kinds || caller->if_repeated != before.if_repeated;
 }

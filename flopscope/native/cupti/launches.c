@@ -44,9 +44,8 @@ static struct kernel *kernel_of(const struct launch *launch) {
     if (!kernel || !kernel->reachable)
         note_caller(launch->name);
     if ((kernel = kernel ?: kernel_named(launch->name))) {
+        kernel->cooperative = launch->cooperative && (kernel->cooperative || !kernel->reachable);
         kernel->reachable = true;
-        /* Its barrier over the whole grid polls. */
-        kernel->harmless |= launch->cooperative ? POLLS : 0;
         kernel->kinds |= launch->shared ? COMMUNICATES : 0;
     }
     return kernel;

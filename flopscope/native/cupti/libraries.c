@@ -106,9 +106,10 @@ static int is_calling_library(struct dl_phdr_info *object, size_t size, void *da
                                         "/libmagma"};
     (void)size;
     const struct stack *stack = data;
+    const char *file = strrchr(object->dlpi_name, '/');
     bool is_listed = false;
-    for (size_t i = 0; i < COUNT(files); i++)
-        is_listed |= strstr(object->dlpi_name, files[i]) != NULL;
+    for (size_t i = 0; file && i < COUNT(files); i++)
+        is_listed |= !strncmp(file, files[i], strlen(files[i]));
     for (size_t i = 0; is_listed && i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
         uintptr_t start = object->dlpi_addr + segment->p_vaddr;

@@ -35,19 +35,36 @@ static void mark_result(struct registers *set, const struct instruction *instruc
     }
 }
 
-/* A bit for each effect that takes the result of `read` as a source, within one turn. What follows
- * a compare-and-swap of it only checks that swap, and is left out. */
-static unsigned uses_of(struct loop loop, const struct instruction *read) {
+static void follow(struct registers *set, const struct instruction *instruction, bool passes) {
+    passes &= has_source_in(set, instruction);
+    if (passes || !instruction->is_conditional)
+        mark_result(set, instruction, passes);
+}
+
+static bool keeps_flags(const struct instruction *instruction) {
+    return instruction->effect == COPIES || instruction->effect == PASSES_ON;
+}
+
+/* A bit for each effect that takes the result of `read`, within one turn. It is SWAPPED only if a
+ * compare-and-swap expects that very value. What follows just checks that swap, and is left out.
+ * With `far`, the result is also followed through arithmetic, and into what it is an index of. */
+static unsigned uses_of(struct loop loop, const struct instruction *read, bool far) {
     struct registers holding = {0};
     mark_result(&holding, read, true);
+    struct registers copies = holding;
     unsigned uses = 0;
     const struct instruction *each = read;
     do {
         each = each == loop.last ? loop.first : each + 1;
-        bool takes = has_source_in(&holding, each), passes = takes && each->effect == PASSES_ON;
-        uses |= (unsigned)takes << each->effect;
-        if (passes || !each->is_conditional)
-            mark_result(&holding, each, passes);
+        if (each->effect == COMPARES_AND_SWAPS)
+            uses |= copies.has[each->sources[1]] ? SWAPPED : 0;
+        else if (each->effect == CALLS_SUBROUTINE || each->effect == CALLS_FUNCTION)
+            uses |= PERHAPS_TESTED;
+        else
+            uses |= (unsigned)has_source_in(&holding, each) << each->effect;
+        bool derives = each->effect == COMPUTES || each->effect == LOADS;
+        follow(&holding, each, keeps_flags(each) || (far && derives));
+        follow(&copies, each, each->effect == COPIES);
     } while (holding.count && each != read && !(uses & SWAPPED));
     return uses;
 }
@@ -58,7 +75,7 @@ static unsigned polled_by(const struct instruction *read) {
 
 /* With `repeats`, it has the same address and operands in each turn. */
 static unsigned kinds_of(struct loop loop, const struct instruction *read, bool repeats) {
-    unsigned uses = uses_of(loop, read);
+    unsigned uses = uses_of(loop, read, repeats);
     bool is_tested = uses & COMPARED || (uses & PERHAPS_TESTED && repeats && !(uses & SWAPPED));
     if (is_tested && (repeats || read->effect == LOOKS))
         return polled_by(read);
@@ -85,45 +102,51 @@ static const struct instruction *furthest_reached(struct loop loop) {
     return reached;
 }
 
-/* Subroutines follow the code that calls them, so one that starts after `last_read` has none. */
-static void read_loop(struct loop loop, const struct instruction *last_read,
-                      struct polling *found) {
+/* True if it calls a subroutine. */
+static bool read_loop(struct loop loop, struct polling *found) {
     struct registers varying = {0};
-    bool has_fence = false;
+    bool has_fence = false, calls = false;
     for (const struct instruction *each = loop.first; each < loop.last; each++) {
         mark_result(&varying, each, true);
         has_fence |= each->effect == FENCES;
+        calls |= each->effect == CALLS_SUBROUTINE;
+        found->calls_in_loop |= each->effect == CALLS_FUNCTION;
     }
     for (struct instruction *each = loop.first; each < loop.last; each++) {
         enum effect effect = each->effect;
         bool varies = has_source_in(&varying, each);
         /* The loops round this one come later, and would not see the result come back. */
-        each->is_update |= effect == COMPARES_AND_SWAPS && uses_of(loop, each) & SWAPPED;
+        each->is_update |= effect == COMPARES_AND_SWAPS && uses_of(loop, each, false) & SWAPPED;
         /* A ticket, or else a semaphore. */
         if (effect == COUNTS && !varying.has[each->sources[0]])
             found->kinds |= MAY_WAIT;
         if (sees_others(each) || (effect == LOADS && has_fence))
             found->kinds |= kinds_of(loop, each, !varies);
-        if (effect == CALLS_SUBROUTINE && each->distance > loop.last - each &&
-            each->distance <= last_read - each)
-            found->kinds |= found->if_repeated;
-        found->calls_in_loop |= effect == CALLS_FUNCTION;
-        mark_result(&varying, each, varies || (effect != PASSES_ON && effect != LOADS));
+        mark_result(&varying, each, varies || !(keeps_flags(each) || effect == LOADS));
     }
+    return calls;
 }
 
-/* Gives the last read that a loop round the whole function could wait on. */
-static const struct instruction *read_whole(struct loop whole, struct polling *found) {
-    const struct instruction *last_read = whole.first;
-    for (const struct instruction *each = whole.first; each <= whole.last; each++) {
-        if (each->effect == LOOKS && uses_of(whole, each) & SWAPPED)
+/* The kinds of a loop that called this code. */
+static unsigned if_repeated(struct loop code) {
+    unsigned kinds = 0;
+    for (const struct instruction *each = code.first; each <= code.last; each++) {
+        if (each->effect == LOOKS && uses_of(code, each, false) & SWAPPED)
             continue;
-        if (sees_others(each) || each->effect == COUNTS || each->effect == FENCES) {
-            found->if_repeated |= each->effect == LOOKS ? polled_by(each) : MAY_WAIT;
-            last_read = each;
-        }
+        kinds |= sees_others(each) ? polled_by(each) : 0;
+        kinds |= each->effect == COUNTS || each->effect == FENCES ? MAY_WAIT : 0;
     }
-    return last_read;
+    return kinds;
+}
+
+/* They follow the function's own code, in no order. Empty if there are none. */
+static struct loop subroutines_of(struct loop whole) {
+    struct loop found = {whole.last + 1, whole.last};
+    for (struct instruction *each = whole.first; each <= whole.last; each++)
+        if (each->effect == CALLS_SUBROUTINE && each->distance >= whole.first - each &&
+            each->distance < found.first - each)
+            found.first = each + each->distance;
+    return found;
 }
 
 struct polling polling_of(const struct code *code) {
@@ -132,20 +155,23 @@ struct polling polling_of(const struct code *code) {
         return (struct polling){.kinds = MAY_WAIT | POLLS | POLLS_HOST};
     for (int64_t i = 0; i < code->count; i++)
         all[i] = sass_decode(code, i);
+    struct loop whole = {all, all + code->count - 1};
     struct polling found = {0};
-    struct instruction *last = all + code->count - 1;
-    const struct instruction *last_read = read_whole((struct loop){all, last}, &found);
-    for (struct instruction *each = all; each <= last; each++) {
+    bool repeats_subroutine = false;
+    for (struct instruction *each = all; each <= whole.last; each++) {
         if (each->effect != BRANCHES || each->distance >= 0 || each->distance < all - each)
             continue;
         struct loop loop = {each + each->distance, each};
         const struct instruction *reached = furthest_reached(loop);
         if (reached == each)
-            read_loop(loop, last_read, &found);
+            repeats_subroutine |= read_loop(loop, &found);
         /* The rare code may be part of another loop. */
         while (++reached < each)
             found.kinds |= sees_others(reached) ? MAY_WAIT : 0;
     }
+    /* Without a loop, one may still be repeated by recursion. */
+    found.kinds |= if_repeated(subroutines_of(whole)) & (repeats_subroutine ? ~0u : MAY_WAIT);
+    found.if_repeated = if_repeated(whole);
     free(all);
     return found;
 }

@@ -9,6 +9,7 @@ enum opcode {
     MOV = 0x02,
     R2P = 0x04,
     CS2R = 0x05,
+    VOTE = 0x06,
     SEL = 0x07,
     FSEL = 0x08,
     FMNMX = 0x09,
@@ -17,6 +18,7 @@ enum opcode {
     IADD3 = 0x10,
     LEA = 0x11,
     LOP3 = 0x12,
+    IABS = 0x13,
     PRMT = 0x16,
     IMNMX = 0x17,
     SHF = 0x19,
@@ -32,6 +34,7 @@ enum opcode {
     HADD2 = 0x30,
     HFMA2 = 0x31,
     HMUL2 = 0x32,
+    /* From Blackwell on, an addition. */
     HFMA2_MMA = 0x35,
     /* Volta's. From Hopper on, an addition. */
     HMMA_OR_VIADD = 0x36,
@@ -40,8 +43,11 @@ enum opcode {
     VIMNMX = 0x48,
     QMMA = 0x7a,
     R2UR_HOPPER = 0xca,
+    FLO = 0x100,
+    BREV = 0x101,
     F2F = 0x104,
     MUFU = 0x108,
+    POPC = 0x109,
     F2F_64 = 0x110,
     FRND_64 = 0x113,
     S2R = 0x119,
@@ -51,6 +57,7 @@ enum opcode {
     BRX = 0x149,
     EXIT = 0x14d,
     RET = 0x150,
+    LDG_256 = 0x17e,
     LD = 0x180,
     LDG = 0x181,
     LDC = 0x182,
@@ -62,6 +69,10 @@ enum opcode {
     ATOM = 0x18a,
     ATOM_CAS = 0x18b,
     MEMBAR = 0x192,
+    MATCH = 0x1a1,
+    ATOM_FLOAT = 0x1a2,
+    ATOMG_FLOAT = 0x1a3,
+    LDGMC = 0x1a4,
     ATOMG = 0x1a8,
     ATOMG_CAS = 0x1a9,
     R2UR = 0x1c2,
@@ -79,12 +90,16 @@ static unsigned bits(struct encoding encoding, unsigned first, unsigned count) {
            ((1u << count) - 1);
 }
 
-/* Whether an access can see what others have written since the kernel began. */
+/* Whether an access can see what other blocks have written since the kernel began. */
 static bool is_strong(struct encoding access, unsigned architecture) {
-    enum { WEAK = 0, CONSTANT = 4, OLD_STRONG = 2 };
+    enum { WEAK = 0, CONSTANT = 4, BLOCK = 5, OLD_STRONG = 2, OLD_CARD = 2 };
     unsigned order = bits(access, 77, 4);
-    return architecture < NEW_MEMORY_ORDERS ? order >> 2 >= OLD_STRONG
-                                            : order != WEAK && order != CONSTANT;
+    return architecture < NEW_MEMORY_ORDERS ? order >> 2 >= OLD_STRONG && order % 4 >= OLD_CARD
+                                            : order != WEAK && order != CONSTANT && order != BLOCK;
+}
+
+static bool reaches_other_blocks(struct encoding fence) {
+    return bits(fence, 76, 3);
 }
 
 /* A volatile access has this scope too. */
@@ -145,9 +160,13 @@ static unsigned kinds_of(struct encoding encoding, unsigned architecture) {
     case ATOM_CAS:
     case ATOMG:
     case ATOMG_CAS:
+    case ATOM_FLOAT:
+    case ATOMG_FLOAT:
+    case LDGMC:
+    case LDG_256:
         return is_strong(encoding, architecture) ? SEES_OTHERS : 0;
     case MEMBAR:
-        return SEES_OTHERS;
+        return reaches_other_blocks(encoding) ? SEES_OTHERS : 0;
     case CALL_ABSOLUTE:
         return CALLS_OUT | (has_only_registers(encoding) ? CALLS_POINTER : 0);
     default:
@@ -187,11 +206,11 @@ static uint8_t registers_loaded(struct encoding load) {
     return size == BITS_128 ? 4 : size == BITS_64 ? 2 : 1;
 }
 
-static enum effect effect_of_atomic(struct encoding atomic) {
+static enum effect effect_of_atomic(struct encoding atomic, unsigned architecture) {
     enum { ADD = 0, INCREMENT = 3, DECREMENT = 4, EXCHANGE = 8 };
     unsigned operation = bits(atomic, 87, 4);
-    if (bits(atomic, 16, 8) == ZERO_REGISTER)
-        return NO_EFFECT;
+    if (bits(atomic, 16, 8) == ZERO_REGISTER || !is_strong(atomic, architecture))
+        return COMPUTES;
     if (bits(atomic, 32, 8) == ZERO_REGISTER && operation != EXCHANGE)
         return LOOKS;
     return operation == ADD || operation == INCREMENT || operation == DECREMENT ? COUNTS
@@ -199,11 +218,18 @@ static enum effect effect_of_atomic(struct encoding atomic) {
 }
 
 static struct instruction operands_of(struct encoding encoding, unsigned architecture) {
+    bool starts_with_zero = bits(encoding, 24, 8) == ZERO_REGISTER;
     switch (bits(encoding, 0, 9)) {
     case CS2R:
+    case VOTE:
     case S2R:
         return does(encoding, PASSES_ON, 0, 1);
     case MOV:
+        return does(encoding, COPIES, in_registers(encoding, B), 1);
+    case IABS:
+    case FLO:
+    case BREV:
+    case POPC:
         return does(encoding, PASSES_ON, in_registers(encoding, B), 1);
     case SHFL:
     case LDC:
@@ -221,35 +247,45 @@ static struct instruction operands_of(struct encoding encoding, unsigned archite
     case LEA:
     case PRMT:
     case SHF:
-    case IMAD:
         return does(encoding, PASSES_ON, in_registers(encoding, A | B | C), 1);
+    case IMAD:
+        return does(encoding, starts_with_zero ? COPIES : PASSES_ON,
+                    in_registers(encoding, A | B | C), 1);
     case IMAD_WIDE:
         return does(encoding, PASSES_ON, in_registers(encoding, A | B | C), 2);
     case LOP3:
         /* It can set a predicate too. */
         return does(encoding, bits(encoding, 81, 3) == ALWAYS ? PASSES_ON : COMPARES_INTEGERS,
                     in_registers(encoding, A | B | C), 1);
-    case HFMA2:
     case HFMA2_MMA:
-        return does(encoding, bits(encoding, 24, 8) == ZERO_REGISTER ? PASSES_ON : COMPUTES, 0, 1);
+        if (architecture > NEWEST_ARCHITECTURE)
+            return does(encoding, PASSES_ON, in_registers(encoding, A | B), 1);
+        __attribute__((fallthrough));
+    case HFMA2:
+        return does(encoding, starts_with_zero ? PASSES_ON : COMPUTES, A, 1);
     case FMNMX:
     case FMUL:
     case FADD:
-    case FFMA:
     case HADD2:
     case HMUL2:
+        return does(encoding, COMPUTES, in_registers(encoding, A | B), 1);
+    case FFMA:
+        return does(encoding, COMPUTES, in_registers(encoding, A | B | C), 1);
     case F2F ... MUFU:
     case F2F_64 ... FRND_64:
-        return does(encoding, COMPUTES, 0, 1);
+        return does(encoding, COMPUTES, in_registers(encoding, B), 1);
     case DMUL:
+        return does(encoding, COMPUTES, in_registers(encoding, A | B), 2);
     case DADD:
+        return does(encoding, COMPUTES, has_only_registers(encoding) ? A | C : A, 2);
     case DFMA:
-        return does(encoding, COMPUTES, 0, 2);
+        return does(encoding, COMPUTES, in_registers(encoding, A | B | C), 2);
     case ISETP:
         return does(encoding, COMPARES_INTEGERS, in_registers(encoding, A | B), 0);
     case FSETP:
     case DSETP:
         return does(encoding, MAY_TEST, in_registers(encoding, A | B), 0);
+    case MATCH:
     case R2P:
     case R2UR:
     case R2UR_HOPPER:
@@ -260,16 +296,21 @@ static struct instruction operands_of(struct encoding encoding, unsigned archite
         return does(encoding, MAY_TEST, B, 0);
     case LD:
     case LDG:
+    case LDGMC:
+    case LDG_256:
         return does(encoding, is_strong(encoding, architecture) ? LOOKS : LOADS, A,
                     registers_loaded(encoding));
+    case ATOM_FLOAT:
+    case ATOMG_FLOAT:
     case ATOM:
     case ATOMG:
-        return does(encoding, effect_of_atomic(encoding), A | B, 1);
+        return does(encoding, effect_of_atomic(encoding, architecture), A | B, 1);
     case ATOM_CAS:
     case ATOMG_CAS:
-        return does(encoding, COMPARES_AND_SWAPS, A | B | C, 1);
+        return does(encoding, is_strong(encoding, architecture) ? COMPARES_AND_SWAPS : COMPUTES,
+                    A | B | C, 1);
     case MEMBAR:
-        return does(encoding, FENCES, 0, 0);
+        return does(encoding, reaches_other_blocks(encoding) ? FENCES : NO_EFFECT, 0, 0);
     case BRA:
         return does(encoding, BRANCHES, 0, 0);
     case BRX:
@@ -278,6 +319,10 @@ static struct instruction operands_of(struct encoding encoding, unsigned archite
     case RET:
         return does(encoding, ENDS, 0, 0);
     case CALL_RELATIVE:
+        /* To the next instruction but one, it is how a long loop is left. */
+        if (!has_only_registers(encoding) && distance(encoding, architecture) == 2 &&
+            bits(encoding, 12, 4) != ALWAYS)
+            return does(encoding, BRANCHES, 0, 0);
         return does(encoding, CALLS_SUBROUTINE, 0, 0);
     case CALL_ABSOLUTE:
         return does(encoding, CALLS_FUNCTION, 0, 0);
@@ -291,6 +336,9 @@ struct instruction sass_decode(const struct code *code, int64_t index) {
     struct instruction instruction = operands_of(encoding, code->architecture);
     instruction.has_system_scope = has_system_scope(encoding, code->architecture);
     instruction.distance = distance(encoding, code->architecture);
+    /* Through a pointer, it may reach any subroutine. */
+    if (instruction.effect == CALLS_SUBROUTINE && has_only_registers(encoding))
+        instruction.distance = (int32_t)-index;
     instruction.is_conditional = bits(encoding, 12, 4) != ALWAYS;
     /* A branch has a second predicate, and a mode in which only a diverged warp takes it. */
     if (instruction.effect == BRANCHES || instruction.effect == ENDS)

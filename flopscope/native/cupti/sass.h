@@ -24,9 +24,10 @@ struct code {
 /* What an instruction does with its sources. */
 enum effect {
     NO_EFFECT,
+    COPIES,
     /* Its result depends on them alone, and may still be a flag or an address. */
     PASSES_ON,
-    /* Its result is a number that no flag survives in. */
+    /* In floating point. */
     COMPUTES,
     COMPARES_INTEGERS,
     /* It compares them in another way, or puts them where they cannot be followed. */
@@ -55,7 +56,8 @@ struct instruction {
     bool is_update;
     /* For an access: whether it can see what the host or another card writes. */
     bool has_system_scope;
-    /* Registers. A 64-bit source is known by its first. Unused ones are ZERO_REGISTER. */
+    /* Registers. A 64-bit source is known by its first. Unused ones are ZERO_REGISTER. An access
+     * has its address first, and a compare-and-swap then has the value that it expects. */
     uint8_t sources[3], result, result_count;
     /* To the instruction that it branches to or calls. */
     int32_t distance;

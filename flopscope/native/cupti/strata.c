@@ -3,6 +3,7 @@
 #include "cards.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Past this many, a kernel's new shapes and regions share one stratum. */
@@ -17,9 +18,37 @@ static struct lookup from_maths_libraries;
 
 /* NCCL's, NVSHMEM's and vLLM's. */
 static const char *const communicators[] = {"nccl", "nvshmem", "cross_device_reduce"};
-/* Templates whose scans, split sums and locks poll on the card. Namespaces are spelt as mangled. */
-static const char *const self_contained[] = {"3cub",   "6thrust", "6Kokkos", "4RAJA",
-                                             "5amrex", "cutlass", "5flash",  "triton_spl_"};
+/* Libraries whose scans, split sums and locks poll on the card. An ending of _ marks a prefix. */
+static const char *const self_contained[] = {"cub",     "thrust",   "Kokkos", "RAJA",       "amrex",
+                                             "cutlass", "cutlass_", "fmha_",  "triton_spl_"};
+
+static bool is_listed(const char *word, size_t length) {
+    for (size_t i = 0; i < COUNT(self_contained); i++) {
+        size_t own = strlen(self_contained[i]);
+        if (!strncmp(word, self_contained[i], own) &&
+            (own == length || self_contained[i][own - 1] == '_'))
+            return true;
+    }
+    return false;
+}
+
+/* By its own name and namespaces. A user's kernel may have those libraries' types as arguments. */
+static bool is_self_contained(const char *name) {
+    char *word = strstr(name, "_Z");
+    if (!word)
+        return is_listed(name, strlen(name));
+    bool is_nested = word[2] == 'N';
+    word += strspn(word, "_ZNL");
+    do {
+        size_t length = strtoul(word, &word, 10);
+        if (!length || length > strlen(word))
+            return false;
+        if (is_listed(word, length))
+            return true;
+        word += length;
+    } while (is_nested);
+    return false;
+}
 
 struct shape shape_of(const unsigned grid[3], const unsigned block[3]) {
     struct shape shape = {.threads = 1};
@@ -76,9 +105,7 @@ struct kernel *kernel_named(const char *name) {
     for (size_t i = 0; i < COUNT(communicators); i++)
         if (strcasestr(name, communicators[i]))
             kernel->kinds |= COMMUNICATES;
-    for (size_t i = 0; i < COUNT(self_contained); i++)
-        if (strstr(name, self_contained[i]))
-            kernel->harmless = POLLS;
+    kernel->harmless = is_self_contained(name) ? POLLS : 0;
     if (lookup_find(&from_maths_libraries, key))
         kernel->harmless = POLLS | POLLS_HOST;
     return kernel;

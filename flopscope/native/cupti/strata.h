@@ -19,14 +19,16 @@ struct kernel {
     unsigned failed_trials;
     /* Of POLLS and POLLS_HOST, those in which its blocks are known to wait only for each other. */
     unsigned harmless;
+    /* Whether all its launches have been. Such a kernel's barrier over the whole grid polls. */
+    bool cooperative;
     /* A bit for each card that has counted it. */
     uint64_t counted_on;
 };
 
 /* Without the polling, if all of that is harmless. */
 static inline unsigned kernel_kinds(const struct kernel *kernel) {
-    unsigned harmless = kernel->kinds & POLLS_HOST & ~kernel->harmless ? 0 : kernel->harmless;
-    return kernel->kinds & ~harmless;
+    unsigned harmless = kernel->harmless | (kernel->cooperative ? POLLS : 0);
+    return kernel->kinds & POLLS_HOST & ~harmless ? kernel->kinds : kernel->kinds & ~harmless;
 }
 
 struct shape {

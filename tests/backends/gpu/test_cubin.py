@@ -92,8 +92,9 @@ def test_in_a_debug_build_every_loop_that_polls_is_at_least_given_a_trial(read, 
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-def test_polling_follows_calls_between_separately_compiled_functions(read, compiled, architecture):
-    assert waits(read(compiled(architecture, "calls.cu", "-rdc=true"))) == named("calls.cu")
+@pytest.mark.parametrize("option", ["-rdc=true", "-rdc=false"])
+def test_polling_follows_calls(read, compiled, architecture, option):
+    assert waits(read(compiled(architecture, "calls.cu", option))) == named("calls.cu")
 
 
 def test_damaged_files(read, compiled):

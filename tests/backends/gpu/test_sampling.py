@@ -110,6 +110,8 @@ def test_a_kernel_that_waits_for_the_next_is_never_patched(cards):
         ("halo", "polls_host"),
         ("halo", "polls_host,cooperative"),
         ("_ZN7cutlass4haloEv", "polls_host"),
+        ("_Z4haloPN6thrust7complexIdEE", "polls_card"),
+        ("_ZN4cube4haloIN7cutlass6half_tEEEvv", "polls_card"),
     ],
 )
 def test_a_kernel_that_waits_only_on_a_later_launch_is_never_patched(cards, name, loop):
@@ -128,12 +130,23 @@ def test_a_bounded_kernel_that_is_too_small_for_the_counters_is_not_exactly_zero
 
 @pytest.mark.parametrize(
     ("name", "loop"),
-    [("_ZN3cub4scanEv", "polls_card"), ("sweeps", "polls_card,cooperative"), ("sum", "waits")],
+    [
+        ("_ZN14at_cuda_detail3cub4scanEv", "polls_card"),
+        ("triton_spl_sum", "polls_card"),
+        ("sweeps", "polls_card,cooperative"),
+        ("sum", "waits"),
+    ],
 )
 def test_a_kernel_whose_blocks_wait_only_for_each_other_is_counted(cards, name, loop):
     summary = cards.run("use:0", f"launch:{name}:{STENCIL},{loop},times=1000")
     assert_holds(summary["gpus"][0], 1_000_000)
     assert "could hang" not in " ".join(summary["notes"])
+
+
+def test_a_cooperative_launch_says_nothing_of_a_kernels_plain_ones(cards):
+    halo = f"launch:halo:{LARGE},polls_card"
+    cards.run("use:0", f"{halo},cooperative", f"{halo},times=99", "runs")
+    assert runs(cards) == (100, 0, 0)
 
 
 def test_a_maths_librarys_kernel_that_polls_is_counted(cards, tmp_path):
