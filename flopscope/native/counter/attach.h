@@ -28,7 +28,8 @@ struct request_to_attach {
     uint64_t page_bytes;
     /* Where resident_attach is, if the process has a copy of the counter already. */
     uint64_t resident;
-    /* The stop ended a call with EINTR. The context repeats it, should the attach be refused. */
+    /* The stop ended a call that any handler ends. The context goes on with it, should the attach
+     * be refused. */
     bool wound_back;
 };
 

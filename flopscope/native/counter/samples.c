@@ -128,8 +128,9 @@ void samples_after_fork(void) {
 bool samples_is_harmless(const struct thread *thread, ucontext_t *frame) {
     struct context context;
     isa_read_frame(frame, &context);
-    /* sigreturn makes the kernel forget the rest of a sleep that is about to be resumed. */
-    if (thread->resumed != NOT_RESUMING && isa_is_switching(context.pc))
+    /* sigreturn makes the kernel forget the rest of a sleep, which the thread may have left the
+     * runtime to resume. */
+    if (context_call_number(&thread->registers.context) == SYS_restart_syscall)
         return false;
     if (context.pc != (uint64_t)isa_syscall_stub_return)
         return context.pc != (uint64_t)isa_syscall_stub_return - ISA_CALL_BYTES;

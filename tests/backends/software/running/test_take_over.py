@@ -1,6 +1,7 @@
 """Taking over running threads and letting them go: from inside, by attach, and at a run's end."""
 
 import contextlib
+import errno
 import os
 import signal
 import subprocess
@@ -160,6 +161,41 @@ def test_a_refused_attach_leaves_a_wait_undisturbed(may_attach, monkeypatch):
         with contextlib.closing(SoftwareBackend()) as backend, pytest.raises(BackendUnavailable):
             backend.attach(process.pid)
     assert process.returncode == 11
+
+
+@contextlib.contextmanager
+def signalled_while_attaching(folder, call, which):
+    command = [compile_program("held_call.c", folder), call, which]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes) as process:
+        backend = SoftwareBackend()
+        try:
+            process.stdout.readline()
+            wait_until(lambda: Path(f"/proc/{process.pid}/stat").read_text().split()[2] == "S")
+            with contextlib.suppress(BackendUnavailable):
+                backend.attach(process.pid)
+            process.stdin.close()
+            yield process
+        finally:
+            process.kill()
+            backend.close()
+
+
+@attaches_itself
+def test_a_sample_that_falls_due_while_attaching_ends_no_sleep(may_attach, tmp_path):
+    with signalled_while_attaching(tmp_path, "sleep", "sample") as process:
+        assert process.stdout.readline() == b"sent\n"
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.2)
+        assert has_cache(process.pid)
+
+
+@x86_64_only
+@attaches_itself
+@pytest.mark.parametrize("call", ["sleep", "pause", "read"])
+def test_a_signal_that_comes_while_attaching_ends_the_wait(may_attach, call, tmp_path):
+    with signalled_while_attaching(tmp_path, call, "own") as process:
+        assert process.wait(10) == errno.EINTR
 
 
 def test_attach_refuses_another_users_process(tmp_path):
