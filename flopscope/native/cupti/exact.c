@@ -57,7 +57,7 @@ void exact_end(struct call call, bool launched) {
         credit(&range->owners, &(struct entry){COUNTED, session->card->device, call.stratum,
                                                range_metrics(&session->profiler), .launches = 1,
                                                .slowed = now() - call.began});
-        credit_time(&range->owners, now() - call.began, 0);
+        credit_time(&range->owners, now() - call.began);
         stratum_ran(call.stratum, call.began, now());
     } else if (replayed) {
         range->stratum = NULL;

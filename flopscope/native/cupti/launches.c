@@ -74,11 +74,17 @@ static struct session *session_for(const struct launch *launch) {
             return NULL;
     }
     if (session && !session->card && !session->failed) {
+        int64_t began = now();
+        stall_begin(began);
         if (claim(session)) {
             find_card(session);
             release(session);
         }
         lock();
+        int64_t stalled = stall_end(now() - began);
+        /* Earlier work may have run meanwhile, and its time must not come off twice. */
+        for (size_t i = 0; i < ledger.open.count; i++)
+            ledger.open.tallies[i]->visits.open->excused += stalled;
     }
     return session && session->card ? session : NULL;
 }

@@ -136,12 +136,25 @@ void credit(const struct owners *owners, const struct entry *work) {
         tally_add(owners->tallies[i], work);
 }
 
-void credit_time(const struct owners *owners, int64_t busy, int64_t stalled) {
-    for (size_t i = 0; i <= owners->count; i++) {
-        struct tally *tally = i < owners->count ? owners->tallies[i] : &ledger.total;
-        tally->busy += busy;
-        tally->stalled += stalled;
-    }
+void credit_time(const struct owners *owners, int64_t busy) {
+    ledger.total.busy += busy;
+    for (size_t i = 0; i < owners->count; i++)
+        owners->tallies[i]->busy += busy;
+}
+
+void stall_begin(int64_t began) {
+    if (!ledger.stalls++)
+        ledger.stalled_since = MAX(ledger.stalled_since, began);
+}
+
+int64_t stall_end(int64_t cost) {
+    int64_t stalled = MIN(cost, now() - ledger.stalled_since);
+    ledger.stalls--;
+    ledger.stalled_since += stalled;
+    ledger.total.stalled += stalled;
+    for (size_t i = 0; i < ledger.open.count; i++)
+        ledger.open.tallies[i]->stalled += stalled;
+    return stalled;
 }
 
 struct owners owners_now(void) {

@@ -70,6 +70,9 @@ extern struct ledger {
     uint64_t scene;
     /* Goes up whenever a count changes. */
     uint64_t revision;
+    /* How many threads counting holds up now, and from when that has not been credited. */
+    unsigned stalls;
+    int64_t stalled_since;
     /* Whether any tally was ever opened. */
     bool has_regions;
     /* Whether work has been launched that the launcher has no counts for. */
@@ -98,7 +101,12 @@ void tally_open(struct tally *tally);
 void tally_close(struct tally *tally);
 /* Adds to the total, and to `owners` unless that is null. */
 void credit(const struct owners *owners, const struct entry *work);
-void credit_time(const struct owners *owners, int64_t busy, int64_t stalled);
+void credit_time(const struct owners *owners, int64_t busy);
+/* Counting has held up the calling thread since `began`. Each call needs its `stall_end`. */
+void stall_begin(int64_t began);
+/* The open regions' times leave out `cost`, but no more than has passed: threads can be held up
+ * side by side. Gives how much they leave out. */
+int64_t stall_end(int64_t cost);
 
 struct owners owners_now(void);
 void owners_release(struct owners *owners);

@@ -10,7 +10,7 @@ struct run {
 };
 
 void overlaps_add(struct overlaps *overlaps, struct owners owners, int64_t began, int64_t ended) {
-    credit_time(&owners, ended - began, 0);
+    credit_time(&owners, ended - began);
     if (overlaps->count == MOST_RUNS)
         overlaps_settle(overlaps);
     if (overlaps->runs || (overlaps->runs = resize(NULL, MOST_RUNS * sizeof *overlaps->runs)))

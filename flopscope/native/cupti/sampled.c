@@ -14,11 +14,11 @@ static bool may_count(const struct session *session) {
     return !session->failed && !session->captures && (plan.folder || ledger.open.count);
 }
 
-/* Takes the lock. The open regions' times leave out what counting has cost. */
+/* Takes the lock, and ends the thread's stall. */
 static void charge(struct session *session, int64_t cost, int64_t stalled) {
     lock();
     session->budget.spent += cost;
-    credit_time(&ledger.open, 0, stalled);
+    stall_end(stalled);
     unlock();
 }
 
@@ -29,6 +29,9 @@ static bool reach(struct session *session, struct choice choice, bool needs_tens
                   (!session->profiler.object && is_loaded("libcublas"));
     session->budget.uses_tensor |= needs_tensor;
     int64_t began = now();
+    lock();
+    stall_begin(began);
+    unlock();
     bool reopens = !session->profiler.object && session->gave_way;
     bool counting = count_with(session, tensor ? ROTATING_WITH_TENSOR : ROTATING, choice.urgent);
     int64_t opened = now();
@@ -58,6 +61,7 @@ static struct call begin_sample(struct session *session, const struct launch *la
         session->marks.awaited++;
         trace_mark(session, launch->id);
     }
+    stall_begin(call.began);
     session_note_launch(session);
     range->stratum = stratum;
     range->sample = stratum_add_sample(stratum, call.traced ? 0 : stratum_forecast(stratum));
@@ -121,7 +125,7 @@ static int64_t end_patched(struct call call, bool launched) {
         credit(&range->owners,
                &(struct entry){COUNTED, session->card->device, call.stratum,
                                range_metrics(&session->profiler), 1, forecast, slowed, NULL});
-        credit_time(&range->owners, forecast + slowed, 0);
+        credit_time(&range->owners, forecast + slowed);
         trace_missed(session, call.began);
         stratum_ran(call.stratum, call.began, now());
     } else {

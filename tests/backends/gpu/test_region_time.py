@@ -144,3 +144,30 @@ def test_regions_on_a_mock_card(cards, launcher):
     outlasted, earlier, queued = times
     print(outlasted, earlier, queued)
     assert outlasted > 0.59 and earlier >= 1 and 0.3 <= queued < 1
+
+
+ON_TWO_CARDS = f"""
+import ctypes, sys, threading, time, flopscope
+step = ctypes.CDLL(sys.argv[1]).step
+def launch(card):
+    step(b"use:%d" % card)
+    step(b"{COUNTED}")
+step(b"use:0")
+threads = [threading.Thread(target=launch, args=[card]) for card in (0, 1)]
+with flopscope.region("first") as region:
+    began = time.monotonic()
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    time.sleep(0.5)
+    on_host = time.monotonic() - began
+print(on_host, region.seconds)
+"""
+
+
+def test_the_profilers_start_comes_off_a_region_once_however_many_threads_wait_for_it(cards):
+    command = [sys.executable, "-c", ON_TWO_CARDS, cards.libraries / "steps.so"]
+    output = subprocess.check_output(command, env=cards.environment | {"MOCK_START_SECONDS": "2"})
+    on_host, seconds = map(float, output.split())
+    assert 0.49 < seconds < on_host - 1

@@ -231,6 +231,7 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle,
 
 FUNCTION(ProfilerInitialize, Profiler_Initialize) {
     think();
+    sleep(atoi(getenv("MOCK_START_SECONDS") ?: "0"));
     return atoi(getenv("MOCK_START_ERROR") ?: "0");
 }
 
