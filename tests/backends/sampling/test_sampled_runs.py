@@ -1,4 +1,4 @@
-"""Sampled times against a program's own CPU clock, which a loaded machine does not disturb."""
+"""Sampled times against a program's own CPU clocks, which a loaded machine does not disturb."""
 
 import os
 import signal
@@ -62,13 +62,16 @@ def by_name(summary):
 
 
 def assert_times_agree(summary, printed):
-    own = Counter()
-    for name, seconds in map(str.split, printed):
-        own[name] += float(seconds)
-    assert len(own) == 3
-    for name, seconds in own.items():
+    """When a host stalls its guest, the exact clock can run on, while ticks and perf's stop."""
+    exact, ticked = Counter(), Counter()
+    for name, exact_seconds, ticked_seconds in map(str.split, printed):
+        exact[name] += float(exact_seconds)
+        ticked[name] += float(ticked_seconds)
+    assert len(exact) == 3
+    for name in exact:
         sampled = by_name(summary)[name]["cpu_seconds"]
-        assert sampled == pytest.approx(seconds, rel=0.1, abs=TICKS), name
+        _, nearest, _ = sorted([ticked[name], sampled, exact[name]])
+        assert sampled == pytest.approx(nearest, rel=0.1, abs=TICKS), name
 
 
 @pytest.fixture(scope="module")
@@ -93,12 +96,15 @@ def test_each_function_has_its_time_with_threads_and_no_perf(two_threads):
 def test_paths_follow_the_counts_and_add_up(two_threads):
     summary, _ = two_threads
     assert sum(row["flops"] for row in summary["paths"]) == summary["total"]["flops"]
-    flops, seconds = Counter(), Counter()
+    flops, samples, seconds = Counter(), Counter(), Counter()
     for row in summary["paths"]:
         flops[tuple(row["frames"][-3:])] += row["flops"]
+        samples[tuple(row["frames"][-3:])] += row["samples"]
         seconds[tuple(row["frames"][-3:])] += row["cpu_seconds"]
     hurried, leisurely = (("work", caller, "scale") for caller in ("hurried", "leisurely"))
-    assert seconds[leisurely] > 2 * seconds[hurried]
+    assert samples[leisurely] > 2 * samples[hurried]
+    in_scale = by_name(summary)["scale"]["cpu_seconds"]
+    assert seconds[hurried] + seconds[leisurely] == pytest.approx(in_scale, rel=0.1)
     assert flops[hurried] == pytest.approx(SCALE_FLOPS, rel=0.25)
     assert flops[hurried] + flops[leisurely] == 2 * SCALE_FLOPS
     assert by_name(summary)["hurried"]["total_flops"] == flops[hurried]

@@ -1,4 +1,4 @@
-/* Times its own functions by each thread's CPU clock, and prints "name seconds" for each.
+/* Times its own functions by each thread's two CPU clocks, and prints "name exact ticked" for each.
  * Arguments: rounds, and threads. `hurried` and `leisurely` get equal work from `scale`. */
 #include <pthread.h>
 #include <stdio.h>
@@ -7,6 +7,12 @@
 
 #define APART __attribute__((noinline, noclone))
 enum { PASSES = 6000000, ROWS = 2000, COLUMNS = 5000, SLOW_DIVISOR = 8 };
+/* The calling thread's clock that advances by whole ticks. */
+#define CLOCK_THREAD_TICKS (-4)
+
+struct times {
+    double exact, ticked;
+};
 
 static int rounds;
 static volatile double one = 1;
@@ -45,28 +51,36 @@ APART unsigned long integers(unsigned long x) {
     return x;
 }
 
-static double now(void) {
+APART static double now(clockid_t clock) {
     struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    clock_gettime(clock, &time);
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
 
+static void add_lap(struct times *sum, struct times *start) {
+    struct times end = {now(CLOCK_THREAD_CPUTIME_ID), now(CLOCK_THREAD_TICKS)};
+    sum->exact += end.exact - start->exact;
+    sum->ticked += end.ticked - start->ticked;
+    *start = end;
+}
+
 APART static void *work(void *unused) {
-    double in_scale = 0, in_nested = 0, in_integers = 0;
+    struct times in_scale = {0}, in_nested = {0}, in_integers = {0};
+    struct times start = {now(CLOCK_THREAD_CPUTIME_ID), now(CLOCK_THREAD_TICKS)};
     volatile double sink = 0;
     for (int round = 0; round < rounds; round++) {
-        double start = now();
         sink = hurried(sink);
         sink = hurried(sink);
         sink = leisurely(sink);
         sink = leisurely(sink);
-        double scaled = now();
+        add_lap(&in_scale, &start);
         sink = nested(nested(sink));
-        double divided = now();
+        add_lap(&in_nested, &start);
         sink = integers(integers(sink != 0)) & 1;
-        in_integers += now() - divided, in_nested += divided - scaled, in_scale += scaled - start;
+        add_lap(&in_integers, &start);
     }
-    printf("scale %f\nnested %f\nintegers %f\n", in_scale, in_nested, in_integers);
+    printf("scale %f %f\nnested %f %f\nintegers %f %f\n", in_scale.exact, in_scale.ticked,
+           in_nested.exact, in_nested.ticked, in_integers.exact, in_integers.ticked);
     return unused;
 }
 
