@@ -22,6 +22,7 @@ PROGRAMS = [
     "deferred_signals",
     "exec",
     "family",
+    "held_call",
     "ignored_signals",
     "killed_children",
     "killed_vfork",
@@ -52,6 +53,7 @@ def pytest_on(file, words, before=""):
 SCRIPTS = {
     "hazards": pytest_on("arm_hazards", "needs_a_kernel or restartable or keep"),
     "take-over": pytest_on("take_over", "again_and_again or meanwhile or summons or main_thread"),
+    "signals": pytest_on("take_over", "while_attaching or mask_is_kept"),
     "busy-calls": f"{RUNNING}/../programs/busy_calls {COUNTER} library",
     "racing-calls": " && ".join(
         f"{RUNNING}/../programs/racing_calls {COUNTER} {kind}"

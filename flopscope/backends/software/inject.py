@@ -29,6 +29,7 @@ from flopscope.errors import BackendUnavailable
 from flopscope.system import procfs
 
 _DETACH, _GETREGSET, _SETREGSET = 17, 0x4204, 0x4205
+_GETSIGMASK, _SETSIGMASK = 0x420A, 0x420B
 _GENERAL_REGISTERS = 1
 _WAIT_ANY_THREAD = 0x40000000
 _BUFFER_BYTES = 1024
@@ -139,12 +140,15 @@ def _redirect(pid: int, memory: int, request: _Buffer, paths: list[bytes]) -> tu
     registers, request_at = ctypes.create_string_buffer(_BUFFER_BYTES), ctypes.c_uint64()
     vector = _Vector(ctypes.addressof(registers), _BUFFER_BYTES)
     _ptrace(_GETREGSET, pid, _GENERAL_REGISTERS, ctypes.addressof(vector))
+    mask, all_signals = ctypes.c_uint64(), ctypes.c_uint64(-1)
+    _ptrace(_GETSIGMASK, pid, ctypes.sizeof(mask), ctypes.addressof(mask))
     request_bytes = binaries.library().flopscope_plan_injection(
         request,
         ctypes.byref(request_at),
         registers,
         ctypes.c_uint64(address),
         ctypes.c_uint64(resident.entry_point(pid)),
+        mask,
         pid,
         ctypes.c_size_t(mmap.PAGESIZE),
         *paths,
@@ -157,6 +161,8 @@ def _redirect(pid: int, memory: int, request: _Buffer, paths: list[bytes]) -> tu
     os.pwrite(memory, code, address)
     os.pwrite(memory, request.raw[:request_bytes], request_at.value)
     _ptrace(_SETREGSET, pid, _GENERAL_REGISTERS, ctypes.addressof(vector))
+    # Or a signal that came during the stop would be handled at once, and not end the thread's call.
+    _ptrace(_SETSIGMASK, pid, ctypes.sizeof(all_signals), ctypes.addressof(all_signals))
     return address, len(code)
 
 

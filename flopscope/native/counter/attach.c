@@ -116,8 +116,8 @@ EXPORTED int flopscope_stop(struct request_to_attach *planned, int tid) {
 /* Returns the size of the request. */
 EXPORTED size_t flopscope_plan_injection(struct request_to_attach *planned, uint64_t *address,
                                          struct user_regs_struct *registers, uint64_t bootstrap,
-                                         uint64_t resident, int tid, size_t page_size,
-                                         const char *library, const char *loader,
+                                         uint64_t resident, uint64_t mask, int tid,
+                                         size_t page_size, const char *library, const char *loader,
                                          const char *record) {
     /* The stop counts as one more sleep. */
     if (!planned->blocked.sleeps || task_sleeps(tid) != planned->blocked.sleeps + 1)
@@ -130,6 +130,7 @@ EXPORTED size_t flopscope_plan_injection(struct request_to_attach *planned, uint
     text_append(planned->loader, loader);
     text_append(planned->session, record);
     *address = isa_plan_injection(planned, tid, registers, bootstrap);
+    planned->context.mask = mask;
     return sizeof *planned;
 }
 

@@ -8,6 +8,8 @@
 /* Enough of the library's file to hold its code, and a stack for the thread meanwhile. */
 #define BOOTSTRAP_CODE_BYTES 0x40000
 #define BOOTSTRAP_STACK_BYTES 0x10000
+/* The mask of a thread that blocks all that it can: every signal but SIGKILL and SIGSTOP. */
+#define FULL_MASK (~0x40100)
 
 #ifndef __ASSEMBLER__
 
@@ -19,7 +21,9 @@
 
 /* On the stack of the thread that flopscope stops, so it is kept small. */
 struct request_to_attach {
-    /* How to go on afterwards. The bootstrap fills in the mask. */
+    /* How to go on afterwards. The mask is the one that the tracer replaced with a full one. If the
+     * bootstrap finds another, it puts that here: flopscope was killed first, or the kernel, as
+     * before Linux 5.1, showed the tracer only the passing mask of a call such as sigsuspend. */
     struct context context;
     /* The offset in the library's file at which to enter it. */
     uint64_t entry;

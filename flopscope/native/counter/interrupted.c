@@ -1,5 +1,6 @@
 #include "interrupted.h"
 
+#include <linux/futex.h>
 #include <linux/major.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -337,13 +338,37 @@ static int64_t start_of(const struct blocked_call *seen) {
                                                                    : now_ns();
 }
 
+/* For a call that is found wound back, as a tracer on AArch64 finds even those that SA_RESTART does
+ * not restart. */
+static enum resumption resumption_of(const struct blocked_call *call) {
+    int futex_command = call->arguments[1] & FUTEX_CMD_MASK;
+    switch (call->number) {
+    case SYS_futex:
+        /* No handler ends the wait for a lock that passes on priority. */
+        if (futex_command != FUTEX_WAIT && futex_command != FUTEX_WAIT_BITSET)
+            return NOT_RESUMING;
+        return call->arguments[3] ? ENDED_BY_ANY_HANDLER : ENDED_UNLESS_RESTARTING;
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_restart_syscall:
+    case SYS_ppoll:
+    case SYS_pselect6:
+    case SYS_rt_sigsuspend:
+    case SYS_msgrcv:
+    case SYS_msgsnd:
+        return ENDED_BY_ANY_HANDLER;
+    default:
+        return ENDED_UNLESS_RESTARTING;
+    }
+}
+
 void interrupted_continue_native(struct thread *thread) {
     struct context *context = &thread->registers.context;
     struct blocked_call *blocked = &thread->blocked;
     uint64_t arguments[CALL_ARGUMENTS];
     context_arguments(context, arguments);
     if (blocked->known && blocked->return_pc == context->pc + ISA_CALL_BYTES)
-        thread->resumption = ENDED_UNLESS_RESTARTING;
+        thread->resumption = resumption_of(blocked);
     if (is_as_seen(blocked, context))
         describe_call(thread, blocked->number, blocked->arguments, start_of(blocked));
     else

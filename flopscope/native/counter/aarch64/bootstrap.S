@@ -37,10 +37,16 @@
 isa_bootstrap:
     mov x19, sp
     mov x0, #SET_MASK
-    adr x1, all_signals
+    adr x1, full_mask
     add x2, x19, #AT_MASK
     mov x3, #MASK_BYTES
+    ldr x20, [x2]
     call_kernel __NR_rt_sigprocmask
+    ldr x0, [x2]
+    ldr x1, [x1]
+    cmp x0, x1
+    csel x0, x20, x0, eq
+    str x0, [x2]
 
     mov x0, #CURRENT_FOLDER
     add x1, x19, #REQUEST_LIBRARY
@@ -69,8 +75,8 @@ isa_bootstrap:
     str x0, [x1, #FRAME_MASK]
     sub sp, x1, #FRAME_INFO_BYTES
     call_kernel __NR_rt_sigreturn
-all_signals:
-    .quad -1
+full_mask:
+    .quad FULL_MASK
 isa_bootstrap_end:
 
     .section .note.GNU-stack, "", %progbits

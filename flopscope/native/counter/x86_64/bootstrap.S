@@ -45,9 +45,13 @@ isa_bootstrap:
     push $-1
     mov %rsp, %rsi
     lea GS_MASK(%rbx), %rdx
+    mov (%rdx), %r12
     set_signal_mask
+    cmpq $FULL_MASK, (%rdx)
+    jne 0f
+    mov %r12, (%rdx)
 
-    lea REQUEST_LIBRARY(%rbx), %rdi
+0:  lea REQUEST_LIBRARY(%rbx), %rdi
     mov $READ_ONLY_CLOSE_ON_EXEC, %esi
     call_kernel __NR_open
     mov %rax, %r8

@@ -1,9 +1,11 @@
 """Taking over running threads and letting them go: from inside, by attach, and at a run's end."""
 
 import contextlib
+import ctypes
 import errno
 import os
 import signal
+import struct
 import subprocess
 import sys
 import time
@@ -164,37 +166,57 @@ def test_a_refused_attach_leaves_a_wait_undisturbed(may_attach, monkeypatch):
 
 
 @contextlib.contextmanager
-def signalled_while_attaching(folder, call, which):
-    command = [compile_program("held_call.c", folder), call, which]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, **pipes) as process:
+def attached_in(call, folder, monkeypatch, while_stopped):
+    def redirect(tid, *arguments, real=inject._redirect):
+        while_stopped(tid)
+        return real(tid, *arguments)
+
+    monkeypatch.setattr(inject, "_redirect", redirect)
+    command = [compile_program("held_call.c", folder), call]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         backend = SoftwareBackend()
         try:
             process.stdout.readline()
             wait_until(lambda: Path(f"/proc/{process.pid}/stat").read_text().split()[2] == "S")
-            with contextlib.suppress(BackendUnavailable):
-                backend.attach(process.pid)
-            process.stdin.close()
+            backend.attach(process.pid)
             yield process
         finally:
             process.kill()
             backend.close()
 
 
+def send_sample(pid):
+    """As the counter's timer sends it."""
+    control, from_timer, value = 33, -2, 0x54494D45
+    info = struct.pack("iii12xi100x", control, 0, from_timer, value)
+    rt_tgsigqueueinfo = {"x86_64": 297, "aarch64": 240}[os.uname().machine]
+    assert ctypes.CDLL(None).syscall(rt_tgsigqueueinfo, pid, pid, control, info) == 0
+
+
 @attaches_itself
-def test_a_sample_that_falls_due_while_attaching_ends_no_sleep(may_attach, tmp_path):
-    with signalled_while_attaching(tmp_path, "sleep", "sample") as process:
-        assert process.stdout.readline() == b"sent\n"
+def test_a_sample_that_falls_due_while_attaching_ends_no_sleep(may_attach, tmp_path, monkeypatch):
+    with attached_in("sleep", tmp_path, monkeypatch, send_sample) as process:
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(0.2)
         assert has_cache(process.pid)
 
 
-@x86_64_only
 @attaches_itself
-@pytest.mark.parametrize("call", ["sleep", "pause", "read"])
-def test_a_signal_that_comes_while_attaching_ends_the_wait(may_attach, call, tmp_path):
-    with signalled_while_attaching(tmp_path, call, "own") as process:
+@pytest.mark.parametrize("call", ["sleep", "futex", "pause", "sigsuspend", "read"])
+def test_a_signal_that_comes_while_attaching_ends_the_wait(may_attach, call, tmp_path, monkeypatch):
+    with attached_in(call, tmp_path, monkeypatch, lambda pid: os.kill(pid, signal.SIGUSR1)) as held:
+        assert held.wait(10) == errno.EINTR
+
+
+@attaches_itself
+def test_a_mask_is_kept_where_the_tracer_cannot_reach_it(may_attach, tmp_path, monkeypatch):
+    def ptrace(request, *arguments, real=inject._ptrace):
+        if request not in (inject._GETSIGMASK, inject._SETSIGMASK):
+            real(request, *arguments)
+
+    monkeypatch.setattr(inject, "_ptrace", ptrace)
+    with attached_in("sigsuspend", tmp_path, monkeypatch, lambda pid: None) as process:
+        process.send_signal(signal.SIGUSR1)
         assert process.wait(10) == errno.EINTR
 
 
