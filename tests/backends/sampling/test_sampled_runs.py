@@ -61,17 +61,20 @@ def by_name(summary):
     return {row["name"]: row for row in summary["functions"]}
 
 
-def assert_times_agree(summary, printed):
+def assert_between_clocks(sampled, exact, ticked):
     """When a host stalls its guest, the exact clock can run on, while ticks and perf's stop."""
+    _, nearest, _ = sorted([ticked, sampled, exact])
+    assert sampled == pytest.approx(nearest, rel=0.1, abs=TICKS), (exact, ticked)
+
+
+def assert_times_agree(summary, printed):
     exact, ticked = Counter(), Counter()
     for name, exact_seconds, ticked_seconds in map(str.split, printed):
         exact[name] += float(exact_seconds)
         ticked[name] += float(ticked_seconds)
     assert len(exact) == 3
     for name in exact:
-        sampled = by_name(summary)[name]["cpu_seconds"]
-        _, nearest, _ = sorted([ticked[name], sampled, exact[name]])
-        assert sampled == pytest.approx(nearest, rel=0.1, abs=TICKS), name
+        assert_between_clocks(by_name(summary)[name]["cpu_seconds"], exact[name], ticked[name])
 
 
 @pytest.fixture(scope="module")
@@ -86,15 +89,15 @@ def test_each_function_has_its_time_with_threads_and_no_perf(two_threads):
     assert (functions["integers"]["flops"], functions["scale"]["flops"]) == (0, 2 * SCALE_FLOPS)
     scale = functions["scale"]
     assert scale["cpu_mflops"] == pytest.approx(2 * SCALE_FLOPS / scale["cpu_seconds"] / 1e6)
-    longest = max(float(line.split()[1]) for line in printed if "scale" in line)
-    assert scale["max_thread_seconds"] == pytest.approx(longest, rel=0.1, abs=TICKS)
+    threads = [map(float, line.split()[1:]) for line in printed if "scale" in line]
+    assert_between_clocks(scale["max_thread_seconds"], *map(max, *threads))
     assert scale["mean_thread_seconds"] == pytest.approx(scale["cpu_seconds"] / 2)
     assert functions["[flopscope]"]["cpu_seconds"] == summary["sampling"]["own_seconds"] > 0
     assert functions["now"]["cpu_mflops"] is None
 
 
 def test_paths_follow_the_counts_and_add_up(two_threads):
-    summary, _ = two_threads
+    summary, printed = two_threads
     assert sum(row["flops"] for row in summary["paths"]) == summary["total"]["flops"]
     flops, samples, seconds = Counter(), Counter(), Counter()
     for row in summary["paths"]:
@@ -104,6 +107,8 @@ def test_paths_follow_the_counts_and_add_up(two_threads):
     hurried, leisurely = (("work", caller, "scale") for caller in ("hurried", "leisurely"))
     assert samples[leisurely] > 2 * samples[hurried]
     in_scale = by_name(summary)["scale"]["cpu_seconds"]
+    ticked = sum(float(line.split()[2]) for line in printed if "scale" in line)
+    assert seconds[leisurely] > 0.6 * ticked
     assert seconds[hurried] + seconds[leisurely] == pytest.approx(in_scale, rel=0.1)
     assert flops[hurried] == pytest.approx(SCALE_FLOPS, rel=0.25)
     assert flops[hurried] + flops[leisurely] == 2 * SCALE_FLOPS
