@@ -171,6 +171,7 @@ static void start_handler(struct thread *thread, ucontext_t *frame) {
     if (has_handler(action))
         interrupted_end_resumed_call(thread, action->flags);
     interrupted_restore_call(thread);
+    *frame_mask(frame) = thread->registers.context.mask;
     spare_stack_hide(thread, frame, signals_on_alternate_stack);
     isa_write_frame(frame, &thread->registers.context);
     /* With no handler, the restorer stands in for one that does nothing. */

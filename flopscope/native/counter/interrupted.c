@@ -278,7 +278,8 @@ static void continue_call(struct thread *thread) {
     if (!cut_short || may_wait(call))
         call->socket_timeout_ns =
             sockets_timeout_ns(sys(getpid, 0), call->number, call->arguments[0]);
-    if (!call->socket_timeout_ns && (continuation == REPEAT || continuation == RESTART_BLOCK)) {
+    if (!call->socket_timeout_ns && !call->held &&
+        (continuation == REPEAT || continuation == RESTART_BLOCK)) {
         call->active = false;
         context_set_call(context, continuation == REPEAT ? call->number : SYS_restart_syscall,
                          call->arguments);
@@ -340,14 +341,14 @@ static int64_t start_of(const struct blocked_call *seen) {
 
 /* For a call that is found wound back, as a tracer on AArch64 finds even those that SA_RESTART does
  * not restart. */
-static enum resumption resumption_of(const struct blocked_call *call) {
-    int futex_command = call->arguments[1] & FUTEX_CMD_MASK;
-    switch (call->number) {
+static enum resumption resumption_of(long number, const uint64_t *arguments) {
+    int futex_command = arguments[1] & FUTEX_CMD_MASK;
+    switch (number) {
     case SYS_futex:
         /* No handler ends the wait for a lock that passes on priority. */
         if (futex_command != FUTEX_WAIT && futex_command != FUTEX_WAIT_BITSET)
             return NOT_RESUMING;
-        return call->arguments[3] ? ENDED_BY_ANY_HANDLER : ENDED_UNLESS_RESTARTING;
+        return arguments[3] ? ENDED_BY_ANY_HANDLER : ENDED_UNLESS_RESTARTING;
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
     case SYS_restart_syscall:
@@ -368,7 +369,7 @@ void interrupted_continue_native(struct thread *thread) {
     uint64_t arguments[CALL_ARGUMENTS];
     context_arguments(context, arguments);
     if (blocked->known && blocked->return_pc == context->pc + ISA_CALL_BYTES)
-        thread->resumption = resumption_of(blocked);
+        thread->resumption = resumption_of(context_call_number(context), arguments);
     if (is_as_seen(blocked, context))
         describe_call(thread, blocked->number, blocked->arguments, start_of(blocked));
     else
@@ -411,11 +412,29 @@ static void end_call(struct thread *thread) {
         context_complete_call(context, -EINTR);
 }
 
+/* The thread's own mask is in force until the call is made again, and would let these signals in.
+ */
+static void hold_signals_of_wait(struct thread *thread) {
+    struct context *context = &thread->registers.context;
+    uint64_t arguments[CALL_ARGUMENTS];
+    context_arguments(context, arguments);
+    const uint64_t *mask = mask_of_wait(context_call_number(context), arguments);
+    uint64_t held = mask ? *mask & ~context->mask & ~RUNTIME_MARK : 0;
+    if (held && !thread->altered.active) {
+        describe_call(thread, context_call_number(context), arguments, now_ns());
+        make_altered_call(thread);
+    }
+    thread->altered.held |= held;
+    context->mask |= held;
+}
+
 void interrupted_check_signals(struct thread *thread, bool goes_native) {
     thread->resumed = thread->resumption;
     thread->resumption = NOT_RESUMING;
-    if (thread->resumed != NOT_RESUMING &&
-        signals_pending_handler(thread->registers.context.mask, harmless_flags(thread->resumed),
+    if (thread->resumed == NOT_RESUMING)
+        return;
+    hold_signals_of_wait(thread);
+    if (signals_pending_handler(thread->registers.context.mask, harmless_flags(thread->resumed),
                                 thread->actions) &&
         goes_native)
         end_call(thread);
@@ -455,6 +474,7 @@ void interrupted_restore_call(struct thread *thread) {
     if (!call->active)
         return;
     call->active = false;
+    context->mask &= ~call->held;
     if (call->gap != GAP_NONE)
         record_withdraw_gap(call->gap);
     if (call->is_exec)

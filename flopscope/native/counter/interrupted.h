@@ -31,7 +31,7 @@ void interrupted_call_returned(struct thread *thread);
 void interrupted_watch_exec(struct thread *thread, enum gap gap);
 /* Under the lock: the thread's pending call is over. */
 void interrupted_leave_syscall_stub(struct thread *thread);
-/* Gives the program back its arguments and its result, if the call was altered. */
+/* Gives the program back its arguments, mask and result, if the call was altered. */
 void interrupted_restore_call(struct thread *thread);
 
 #endif

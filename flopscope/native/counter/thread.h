@@ -44,6 +44,9 @@ struct altered_call {
     /* While nonzero, a ppoll waits out what is left of a socket's timeout in the call's place. */
     int64_t socket_timeout_ns;
     struct pollfd socket;
+    /* Signals that only the call's own mask blocks, added to the thread's until the call is over.
+     */
+    uint64_t held;
     /* An exec that is not followed. Its gap, if any, is withdrawn should it fail. */
     bool is_exec;
     enum gap gap;

@@ -166,23 +166,25 @@ def test_a_refused_attach_leaves_a_wait_undisturbed(may_attach, monkeypatch):
 
 
 @contextlib.contextmanager
-def attached_in(call, folder, monkeypatch, while_stopped):
+def attached_in(call, folder, monkeypatch, while_stopped, earlier_attaches=0):
     def redirect(tid, *arguments, real=inject._redirect):
         while_stopped(tid)
         return real(tid, *arguments)
 
     monkeypatch.setattr(inject, "_redirect", redirect)
     command = [compile_program("held_call.c", folder), call]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        backend = SoftwareBackend()
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             process.stdout.readline()
             wait_until(lambda: Path(f"/proc/{process.pid}/stat").read_text().split()[2] == "S")
-            backend.attach(process.pid)
-            yield process
+            for _ in range(earlier_attaches):
+                with contextlib.closing(SoftwareBackend()) as backend:
+                    backend.attach(process.pid)
+            with contextlib.closing(SoftwareBackend()) as backend:
+                backend.attach(process.pid)
+                yield process
         finally:
             process.kill()
-            backend.close()
 
 
 def send_sample(pid):
@@ -206,6 +208,23 @@ def test_a_sample_that_falls_due_while_attaching_ends_no_sleep(may_attach, tmp_p
 def test_a_signal_that_comes_while_attaching_ends_the_wait(may_attach, call, tmp_path, monkeypatch):
     with attached_in(call, tmp_path, monkeypatch, lambda pid: os.kill(pid, signal.SIGUSR1)) as held:
         assert held.wait(10) == errno.EINTR
+
+
+@attaches_itself
+@pytest.mark.parametrize("earlier_attaches", [0, 1])
+@pytest.mark.parametrize("call", ["sigsuspend", "ppoll", "epoll_pwait"])
+def test_a_waits_own_mask_is_kept(may_attach, call, earlier_attaches, tmp_path, monkeypatch):
+    def terminate(pid):
+        os.kill(pid, signal.SIGTERM)
+
+    with attached_in(call, tmp_path, monkeypatch, terminate, earlier_attaches) as process:
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.1)
+        if call == "sigsuspend":
+            process.send_signal(signal.SIGUSR1)
+        else:
+            process.stdin.close()
+        assert process.wait(10) == -signal.SIGTERM
 
 
 @attaches_itself
