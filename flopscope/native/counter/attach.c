@@ -39,8 +39,7 @@ EXPORTED int flopscope_resident_layout(void) {
 EXPORTED int flopscope_observe(struct request_to_attach *planned, int tid) {
     struct blocked_call *call = &planned->blocked;
     task_read_call(tid, call);
-    call->asleep_since_ns = now_ns();
-    call->sleeps = 0;
+    call->asleep_since_ns = call->sleeps = 0;
     if (call->known && interrupted_forgets_timeout(tid, call))
         task_time_sleep(tid, call);
     return call->known && interrupted_would_cut_short(tid, call);
@@ -121,7 +120,7 @@ EXPORTED size_t flopscope_plan_injection(struct request_to_attach *planned, uint
                                          const char *record) {
     /* The stop counts as one more sleep. */
     if (!planned->blocked.sleeps || task_sleeps(tid) != planned->blocked.sleeps + 1)
-        planned->blocked.asleep_since_ns = now_ns();
+        planned->blocked.asleep_since_ns = 0;
     planned->blocked.sleeps = 0;
     planned->entry = (uint8_t *)attach_entry - __ehdr_start;
     planned->resident = resident;

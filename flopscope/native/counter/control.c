@@ -160,8 +160,7 @@ static void summon(struct thread *thread, bool may_await_tick) {
         }
         wait_for_change(&roll_call, roll_call, PATIENCE_NS);
     }
-    call->asleep_since_ns = now_ns();
-    call->sleeps = 0;
+    call->asleep_since_ns = call->sleeps = 0;
     if (call->known && interrupted_forgets_timeout(thread_record->pid, call)) {
         task_time_sleep(thread_record->tid, call);
         task_read_call(thread_record->tid, call);

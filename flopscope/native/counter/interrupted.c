@@ -335,8 +335,8 @@ static int64_t start_of(const struct blocked_call *seen) {
     struct rusage usage = {0};
     if (seen->sleeps)
         sys(getrusage, RUSAGE_THREAD, &usage);
-    return seen->known && (uint64_t)usage.ru_nvcsw == seen->sleeps ? seen->asleep_since_ns
-                                                                   : now_ns();
+    bool is_same_sleep = seen->known && (uint64_t)usage.ru_nvcsw == seen->sleeps;
+    return is_same_sleep && seen->asleep_since_ns ? seen->asleep_since_ns : now_ns();
 }
 
 /* For a call that is found wound back, as a tracer on AArch64 finds even those that SA_RESTART does

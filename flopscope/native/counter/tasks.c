@@ -5,6 +5,10 @@
 #define MAX_CPUS 8192
 #define STAT_FIELD_STATE 3
 #define STAT_FIELD_PROCESSOR 39
+/* A shorter sleep is not taken off its wait. A thread that sleeps so briefly may well begin its
+ * next wait just as it is stopped, with no sleep to show for it, and that wait would time out
+ * early. */
+#define NOTABLE_SLEEP_NS (10 * NS_PER_MS)
 
 static char entries[4 * KIB] __attribute__((aligned(8)));
 
@@ -114,14 +118,14 @@ static int64_t asleep_since(int tid) {
     unsigned cpu = last_cpu(tid);
     long bytes = sys(sched_getaffinity, 0, sizeof own_cpus, own_cpus);
     if (!then || cpu >= MAX_CPUS || failed(bytes))
-        return now_ns();
+        return 0;
     that_cpu[cpu / 8] = 1 << cpu % 8;
     if (!failed(sys(sched_setaffinity, 0, sizeof that_cpu, that_cpu))) {
         struct timespec brings_the_clock_up_to_date;
         sys(clock_gettime, CLOCK_THREAD_CPUTIME_ID, &brings_the_clock_up_to_date);
         now = last_ran_ns(sys(gettid, 0));
     }
-    int64_t since = now_ns() - MAX(now - then, 0);
+    int64_t since = now - then < NOTABLE_SLEEP_NS ? 0 : now_ns() - (now - then);
     that_cpu[cpu / 8] = 0;
     sys(sched_setaffinity, 0, bytes, own_cpus);
     return since;

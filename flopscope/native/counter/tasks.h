@@ -26,7 +26,7 @@ uint64_t task_blocked_signals(int tid);
 void task_read_call(int tid, struct blocked_call *call);
 /* How often it has gone to sleep or been stopped; 0 if the kernel does not say. */
 uint64_t task_sleeps(int tid);
-/* Notes when the thread last ran, by the monotonic clock; now, if the kernel does not say. */
+/* Notes when the thread last ran, by the monotonic clock; 0 if just now, or if unknown. */
 void task_time_sleep(int tid, struct blocked_call *call);
 
 #endif

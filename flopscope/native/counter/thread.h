@@ -64,6 +64,7 @@ struct blocked_call {
     long number;
     uint64_t arguments[CALL_ARGUMENTS];
     uint64_t return_pc;
+    /* 0 if the call is to have all of its time again. */
     int64_t asleep_since_ns;
     /* How often the thread had gone to sleep by then, or 0 if that needs no check. If it has again,
      * this is a later call that only looks the same, and it would time out early. */
