@@ -29,6 +29,7 @@ PROGRAMS = [
     "locked_memory",
     "main_thread_signals",
     "many_threads",
+    "passed_over",
     "racing_calls",
     "self_view",
     "short_threads",

@@ -55,13 +55,16 @@ static bool is_meant_for_main_thread(const struct thread *thread, const siginfo_
 }
 
 /* A thread that unblocks signals takes any that waits for the process, though the kernel has woken
- * the main thread for it. Kept, it would end this thread's call, and not that one's. Under the
- * lock. */
-static bool pass_to_main_thread(const struct thread *thread, const siginfo_t *info) {
+ * the main thread for it. And the kernel passes over a main thread that was preempted with a sample
+ * on its way. Kept, the signal would end this thread's call, and not that one's. Under the lock. */
+static bool pass_to_main_thread(const struct thread *thread, const siginfo_t *info,
+                                bool on_leaving) {
     int pid = record_of(thread)->pid;
     if (record_of(thread)->tid == pid || !is_meant_for_main_thread(thread, info))
         return false;
     uint64_t blocked = task_blocked_signals(pid);
+    if (!on_leaving && !(task_pending_signals(pid) & ~blocked & SIGNAL_BIT(CONTROL_SIGNAL)))
+        return false;
     const struct thread *main_thread = thread_find(pid);
     if (main_thread && thread_state(main_thread) == THREAD_IN_RUNTIME)
         blocked = main_thread->registers.context.mask;
@@ -217,7 +220,7 @@ static void deliver_to_counted(struct thread *thread, void *argument) {
         runtime_give_up(thread, GAP_NO_MEMORY);
     }
     if (control_signal_is_ours(info) || (is_misalignment(info) && !counting) ||
-        (on_leaving && pass_to_main_thread(thread, info))) {
+        pass_to_main_thread(thread, info, on_leaving)) {
         thread->resumption = thread->resumed;
         interrupted_continue_counted(thread, ended_call);
         abandon_frame(delivery.frame);

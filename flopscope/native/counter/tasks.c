@@ -67,6 +67,11 @@ uint64_t task_blocked_signals(int tid) {
                                                               : ALL_SIGNALS;
 }
 
+uint64_t task_pending_signals(int tid) {
+    const char *pending = text_after_word(read_task_file(tid, "/status"), "\nSigPnd:\t");
+    return pending ? text_take_number(&pending, 16) : 0;
+}
+
 /* "running", "-1 sp pc", or "number arguments... sp pc" */
 void task_read_call(int tid, struct blocked_call *call) {
     const char *text = read_task_file(tid, "/syscall");

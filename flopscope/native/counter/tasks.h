@@ -23,6 +23,8 @@ int task_list_next(struct task_list *list);
 enum task_condition task_condition(int tid);
 /* All of them, if the thread has ended. */
 uint64_t task_blocked_signals(int tid);
+/* Those sent to this thread alone. */
+uint64_t task_pending_signals(int tid);
 void task_read_call(int tid, struct blocked_call *call);
 /* How often it has gone to sleep or been stopped; 0 if the kernel does not say. */
 uint64_t task_sleeps(int tid);

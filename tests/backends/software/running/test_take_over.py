@@ -69,6 +69,11 @@ def test_other_threads_leave_the_signals_of_a_process_to_its_main_thread(tmp_pat
     assert_unchanged_and_exact(tmp_path, compile_program("main_thread_signals.c", tmp_path))
 
 
+def test_a_sample_on_its_way_does_not_cost_the_main_thread_its_signal(tmp_path):
+    run = counted(tmp_path, compile_program("passed_over.c", tmp_path))
+    assert run.done.returncode == 0, run.done.stderr
+
+
 def test_a_timers_signal_waits_for_a_main_thread_that_is_in_the_runtime(tmp_path):
     program = compile_program("main_thread_signals.c", tmp_path)
     assert_unchanged_and_exact(tmp_path, program, "timer")
