@@ -55,3 +55,12 @@ class Stacks:
             self.nanoseconds.update({(t, own[f]): ns for (t, f), ns in other.nanoseconds.items()})
             self.samples.update({own[frame]: count for frame, count in other.samples.items()})
             self.system_nanoseconds.update({own[f]: n for f, n in other.system_nanoseconds.items()})
+
+    def take_off_time(self, earlier: "Stacks") -> None:
+        """`earlier` has the first of these same samples."""
+        renumbered = Stacks(self.clock)
+        renumbered.frames = self.frames
+        renumbered.merge(earlier)
+        self.nanoseconds -= renumbered.nanoseconds
+        self.samples -= renumbered.samples
+        self.system_nanoseconds -= renumbered.system_nanoseconds

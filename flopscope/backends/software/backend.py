@@ -73,6 +73,9 @@ class SoftwareBackend(Backend):
         except BackendUnavailable:
             self.stop()
             raise
+        # Those that were taken over first have been counted since, and the clock starts only now.
+        self._refresh()
+        self._images.count_from_here()
 
     def sample(self, sample: Sample) -> None:
         self._refresh()

@@ -65,6 +65,17 @@ class CountedWork:
         self.sites.update(other.sites)
         self.names.update(other.names)
 
+    def take_off(self, earlier: "CountedWork") -> None:
+        for thread, totals in self.threads.items():
+            totals -= earlier.threads.get(thread, Counter())
+        self.sites -= earlier.sites
+
+
+class _Earlier(NamedTuple):
+    totals: Totals
+    work: CountedWork
+    stacks: Stacks
+
 
 @dataclass
 class _ThreadReading:
@@ -265,7 +276,12 @@ class Images:
         self._retired_totals: Totals = Counter()
         self._retired_stacks = Stacks("timer")
         self._retired_in_loops: list[layout.Image] = []
+        self._earlier: _Earlier | None = None
         self.any_seen = False
+
+    def count_from_here(self) -> None:
+        """Leave out what had been done by the last refresh."""
+        self._earlier = _Earlier(self.totals(), self.work(), self.stacks())
 
     def refresh(self) -> None:
         newest = self._record.session.newest_image
@@ -297,13 +313,15 @@ class Images:
         for image in self.live:
             for part in image.totals():
                 totals.update(part)
-        return totals
+        return totals - self._earlier.totals if self._earlier else totals
 
     def work(self) -> CountedWork:
         work = CountedWork()
         work.add(self._retired)
         for image in self.live:
             work.add(image.work())
+        if self._earlier:
+            work.take_off(self._earlier.work)
         return work
 
     def stacks(self) -> Stacks:
@@ -311,4 +329,6 @@ class Images:
         stacks.merge(self._retired_stacks)
         for image in self.live:
             image.add_samples(stacks)
+        if self._earlier:
+            stacks.take_off_time(self._earlier.stacks)
         return stacks

@@ -20,6 +20,8 @@ SCALE_FLOPS = 4 * 6_000_000 * 2
 INNER_FLOPS, OUTER_FLOPS = 2 * 2000 * 5000 * 2, 2 * 2000
 # Each of a function's stretches can gain or lose a tick of 10 ms at either end.
 TICKS = 0.04
+# What a thread's exact clock can gain at once, when a host stalls its guest.
+STALL = 0.3
 
 
 def line_of(mark):
@@ -225,10 +227,11 @@ def test_attach_samples(tmp_path, timed):
     with subprocess.Popen([timed, "1000"]) as target:
         try:
             for name in ("first.json", "again.json"):
-                attach_for(0.3, target.pid, tmp_path / name)
+                attach_for(0.6, target.pid, tmp_path / name)
                 summary = summary_of(tmp_path / name)
                 sampled = summary["sampling"]["cpu_seconds"]
-                assert 0.3 - TICKS < sampled < summary["total"]["seconds"] + TICKS
+                assert 0.6 - TICKS < sampled < summary["total"]["seconds"] + STALL
+                assert sum(row["flops"] for row in summary["paths"]) == summary["total"]["flops"]
                 assert by_name(summary)["work"]["total_cpu_seconds"] > 0.9 * sampled
             assert target.poll() is None
         finally:

@@ -22,9 +22,10 @@ from backends.software.counted import (
 )
 from support import flopscope, summary_of, wait_until
 
-from flopscope.backends.software import binaries, inject, preconditions
+from flopscope.backends.software import binaries, descendants, inject, preconditions
 from flopscope.backends.software.backend import SoftwareBackend
 from flopscope.errors import BackendUnavailable
+from flopscope.profile.stored import FORMAT, Sample, StoredProfile
 
 KINDS = {"nanosleep", "poll", "select", "epoll_wait", "sigtimedwait", "futex", "recv", "send"}
 FLOPS_A_TURN = 3000
@@ -102,6 +103,30 @@ def test_attach_counts_what_is_done_meanwhile(target, tmp_path):
     assert os.listdir(f"/proc/{running.pid}/fd") == descriptors
     running.finish()
     assert_waits_kept_their_time(running.waits, 4000)
+
+
+@attaches_itself
+def test_work_done_while_others_are_taken_over_is_left_out(target, monkeypatch):
+    """It is done before the clock starts, and would raise the rate."""
+    running = target(1)
+    running.end_transfers()
+
+    def take_over_slowly(*arguments, real=descendants.take_over_families):
+        notes = real(*arguments)
+        running.work()
+        return notes
+
+    monkeypatch.setattr(descendants, "take_over_families", take_over_slowly)
+    profile = StoredProfile(format=FORMAT, command=["waiting"], seconds=1)
+    with contextlib.closing(SoftwareBackend()) as backend:
+        backend.attach(running.pid)
+        running.work()
+        backend.stop()
+        backend.sample(Sample(seconds=1))
+        backend.fill(profile)
+    rows = [profile], profile.processes, profile.processes[0].threads, profile.functions
+    for parts in rows:
+        assert sum(sum(part.counts.events.values()) for part in parts) == FLOPS_A_TURN
 
 
 def test_a_process_can_be_attached_to_twice(target, tmp_path):
